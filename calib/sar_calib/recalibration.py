@@ -12,7 +12,7 @@ from sar_calib.metrics import Rate
 from sar_calib.stamp import stamp
 from sar_calib.threshold import set_threshold
 from sar_runtime.chips import ReadOptions
-from sar_runtime.conformal import chips_needed
+from sar_runtime.conformal import DEFAULT_KEEP, chips_needed
 from sar_runtime.model_file import ModelFile
 
 
@@ -32,7 +32,7 @@ class Recalibration:
 def recalibrate(
     model: Folder | ModelFile,
     known: Folder | None,
-    keep: float = 0.95,
+    keep: float = DEFAULT_KEEP,
     confidence: float | None = None,
     *,
     options: ReadOptions | None = None,

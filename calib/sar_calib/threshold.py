@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from sar_runtime.chips import Floats
-from sar_runtime.conformal import Threshold
+from sar_runtime.conformal import DEFAULT_KEEP, Threshold
 from sar_runtime.errors import CheckError
 
 
 def set_threshold(
     scores: Floats,
     labels: Sequence[str],
-    keep: float = 0.95,
+    keep: float = DEFAULT_KEEP,
     confidence: float | None = None,
     uncertainty: Floats | None = None,
 ) -> Threshold:
@@ -33,8 +33,8 @@ def set_threshold(
                 f"the model gives no evidence for most chips of {', '.join(dead)}, so it cannot "
                 "tell them from unknowns: train longer, with another seed or another recipe"
             )
-    lowest = scores == scores.min()
-    if threshold.value == scores.min() and lowest.sum() > 1:
+    if threshold.tied:
+        lowest = scores == scores.min()
         name, _ = Counter(names[lowest].tolist()).most_common(1)[0]
         raise CheckError(
             f"{lowest.sum()} of {len(scores)} known chips, most of them {name}, tie at the lowest "

@@ -11,6 +11,7 @@ from click.core import ParameterSource
 from sar_runtime.atomic import would_replace
 from sar_runtime.chips import ReadOptions
 from sar_runtime.chips.options import read_options
+from sar_runtime.conformal import DEFAULT_KEEP
 from sar_runtime.console import Command, say
 from sar_runtime.description import ChipSpec, Precision
 from sar_runtime.errors import SarError
@@ -46,7 +47,9 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
 )
 @click.option("--block", help="The block for FeatureNorm, in place of NormRatio's choice.")
 @click.option(
-    "--keep", type=SHARE, help="Share of known chips to keep; by default the checkpoint's, or 0.95."
+    "--keep",
+    type=SHARE,
+    help=f"Share of known chips to keep; by default the checkpoint's, or {DEFAULT_KEEP}.",
 )
 @click.option(
     "--confidence", type=SHARE, help="Keep that share with this probability, not just on average."

@@ -14,7 +14,6 @@ from sar_export.tracing import to_onnx
 from sar_export.verify import compare
 from sar_runtime.atomic import require_writable, write_atomically
 from sar_runtime.backends import open_backend
-from sar_runtime.conformal import Threshold
 from sar_runtime.console import say
 from sar_runtime.description import Precision
 from sar_runtime.model_file import ModelFile
@@ -60,7 +59,7 @@ def export(
     if calibrator and changed:
         checkpoint = calibrator.checkpoint(keep, confidence, score, block)
     else:
-        threshold = Threshold.calibrate(stored.threshold.scores, keep, confidence)
+        threshold = stored.threshold.moved(keep, confidence)
         checkpoint = replace(checkpoint, description=replace(stored, threshold=threshold))
     return write_model(checkpoint, calibrator, output, options)
 

@@ -14,6 +14,7 @@ from sar_calib.fit.scores import DEFAULT_SCORE
 from sar_export.exporting import ExportOptions, write_model
 from sar_runtime.atomic import require_writable
 from sar_runtime.chips import ReadOptions
+from sar_runtime.conformal import DEFAULT_KEEP
 from sar_runtime.console import say
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import CheckError, ModelError, SarError, choose
@@ -69,7 +70,10 @@ def export_module(
         network, training, held, spec, "imported", arch, origin.loss, origin.data, origin.read
     )
     checkpoint = calibrator.checkpoint(
-        options.keep or 0.95, options.confidence, options.score or DEFAULT_SCORE, options.block
+        options.keep or DEFAULT_KEEP,
+        options.confidence,
+        options.score or DEFAULT_SCORE,
+        options.block,
     )
     return write_model(checkpoint, calibrator, output, options)
 

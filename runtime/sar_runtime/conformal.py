@@ -13,6 +13,8 @@ from dataclasses import dataclass
 
 from sar_runtime.errors import SarError
 
+DEFAULT_KEEP = 0.95
+
 
 @dataclass(frozen=True)
 class Threshold:
@@ -26,7 +28,7 @@ class Threshold:
 
     @classmethod
     def calibrate(
-        cls, scores: Iterable[float], keep: float = 0.95, confidence: float | None = None
+        cls, scores: Iterable[float], keep: float = DEFAULT_KEEP, confidence: float | None = None
     ) -> "Threshold":
         """Keep the share `keep` of known chips: on average, or with probability `confidence`."""
         ordered = tuple(sorted(map(float, scores)))
@@ -40,6 +42,21 @@ class Threshold:
                 f"calibration chips, and there are {len(ordered)}"
             )
         return cls(ordered[_rank(len(ordered), keep, confidence) - 1], keep, confidence, ordered)
+
+    @property
+    def tied(self) -> bool:
+        """Whether it lies on a tie at the lowest score, where it would reject nothing."""
+        return self.scores[:2] == (self.value,) * 2
+
+    def moved(self, keep: float, confidence: float | None) -> "Threshold":
+        """The threshold for another promise, from the same calibration chips."""
+        moved = self.calibrate(self.scores, keep, confidence)
+        if moved.tied:
+            raise SarError(
+                f"keeping {keep * 100:g}% of known chips would accept everything, because "
+                "calibration chips tie at the lowest score: keep fewer"
+            )
+        return moved
 
     def p_value(self, score: float) -> float:
         """The chance that a known chip scores this low or lower."""

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from sar_runtime.backends import open_backend
 from sar_runtime.chips import Floats, Loaded, ReadOptions, Skipped, find_files, fit_chip, load_chips
-from sar_runtime.conformal import Threshold
 from sar_runtime.description import SUMMARY, Scale
 from sar_runtime.errors import InvalidChipError, SarError
 from sar_runtime.model_file import ModelFile
@@ -55,12 +54,7 @@ class Recognizer:
         self.batch = batch or self.description.batch or BATCH
         self.threshold = stored = self.description.threshold
         if keep is not None:
-            self.threshold = Threshold.calibrate(stored.scores, keep, stored.confidence)
-            if stored.scores[:2] == (self.threshold.value,) * 2:
-                raise SarError(
-                    f"keeping {keep * 100:g}% of known chips would accept everything, because "
-                    "calibration chips tie at the lowest score: keep fewer"
-                )
+            self.threshold = stored.moved(keep, stored.confidence)
         self.backend = open_backend(
             self.model, backend, threads, spin=spin, provider_options=provider_options, cache=cache
         )

@@ -13,6 +13,7 @@ from sar_export import exporting
 from sar_export.cli import main
 from sar_export.exporting import ExportOptions, export
 from sar_runtime import Recognizer, SarError
+from sar_runtime.conformal import Threshold
 from sar_runtime.errors import CheckError
 from sar_train.checkpoint import Checkpoint
 
@@ -88,3 +89,11 @@ def test_the_command_never_replaces_a_checkpoint(demo, tmp_path):
     path = str(shutil.copy(demo / "model.pt", tmp_path / "model.onnx"))
     for arguments in ([path], [str(demo / "model.pt"), "-o", path]):
         assert "would replace" in CliRunner().invoke(main, arguments).stderr
+
+
+def test_a_kept_rate_that_sinks_into_a_tie_writes_nothing(checkpoint, tmp_path):
+    threshold = Threshold.calibrate([0, 0, 0, *range(1, 197)])
+    tied = replace(checkpoint, description=replace(checkpoint.description, threshold=threshold))
+    with pytest.raises(SarError, match="accept everything"):
+        export(tied, tmp_path / "model.onnx", ExportOptions(keep=0.99))
+    assert not list(tmp_path.iterdir())

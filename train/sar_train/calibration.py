@@ -14,6 +14,7 @@ from sar_calib.fit.scores import DEFAULT_SCORE, Context, Reference, score_type
 from sar_calib.fit.selection import norm_ratios
 from sar_calib.threshold import set_threshold
 from sar_runtime.chips import ReadOptions, find_files
+from sar_runtime.conformal import DEFAULT_KEEP
 from sar_runtime.description import ChipSpec, Description
 from sar_runtime.errors import SarError, choose
 from sar_train.checkpoint import Checkpoint, Source
@@ -65,7 +66,7 @@ class Calibrator:
 
     def checkpoint(
         self,
-        keep: float = 0.95,
+        keep: float = DEFAULT_KEEP,
         confidence: float | None = None,
         score: str = DEFAULT_SCORE,
         block: str | None = None,

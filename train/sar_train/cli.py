@@ -8,6 +8,7 @@ import click
 
 from sar_runtime.chips import ReadOptions
 from sar_runtime.chips.options import read_options
+from sar_runtime.conformal import DEFAULT_KEEP
 from sar_runtime.console import Command, say
 from sar_runtime.errors import SarError
 from sar_runtime.finite import Finite
@@ -57,7 +58,7 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Start from these weights, all but the last layer.",
 )
-@click.option("--keep", type=SHARE, default=0.95, help="Share of known chips to keep.")
+@click.option("--keep", type=SHARE, default=DEFAULT_KEEP, help="Share of known chips to keep.")
 @click.option(
     "--confidence", type=SHARE, help="Keep that share with this probability, not just on average."
 )

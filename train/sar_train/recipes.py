@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from sar_runtime.chips import ReadOptions
+from sar_runtime.conformal import DEFAULT_KEEP
 from sar_runtime.description import ChipSpec, Fit
 
 RangeDirection = Literal["up", "down", "left", "right", "unknown"]
@@ -84,7 +85,7 @@ class Settings:
     range_direction: RangeDirection = "up"
     outliers: Path | None = None
     pretrained: Path | None = None
-    keep: float = 0.95
+    keep: float = DEFAULT_KEEP
     confidence: float | None = None
     device: str = "auto"
     read: ReadOptions = field(default_factory=ReadOptions)
