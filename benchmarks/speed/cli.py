@@ -23,9 +23,9 @@ from sar_runtime.chips import labelled_files
 from sar_runtime.console import Command, say
 from sar_runtime.errors import SarError
 
+from ..processes import Cost, installed, run_whole
 from . import contestants, plain, tables
 from .prepare import prepare
-from .processes import Cost, run_whole
 from .turns import Contestant, Record, require_idle, take_turns
 
 _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
@@ -130,7 +130,7 @@ def _programs(
     copies.mkdir()
     for index, path in enumerate(islice(cycle(jpegs), count)):
         shutil.copyfile(path, copies / f"{index:05}.jpg")
-    infer = [Path(sys.executable).with_name("sar-runtime"), "infer", folder / "default-fp32.onnx"]
+    infer = [installed("sar-runtime"), "infer", folder / "default-fp32.onnx"]
     options = ["--format", "jsonl", "--backend", "cpu", "--threads", threads]
     commands: dict[str, tuple[Sequence[object], int]] = {
         "start": ([*infer, jpegs[0], *options], 1),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sar_runtime.console import say
-from sar_runtime.description import INPUT, SUMMARY
+from sar_runtime.description import INPUT
 from sar_runtime.errors import CheckError, SarError
 
 from . import plain
@@ -34,6 +34,7 @@ def prepare(default: Path, resnet: Path, data: Path | None, folder: Path) -> Fac
 
     from sar_calib.stamp import stamp
     from sar_export.exporting import ExportOptions, export
+    from sar_runtime.probes import PROBED_OUTPUTS
     from sar_train.calibration import Calibrator
     from sar_train.checkpoint import Checkpoint
     from sar_train.recipes import RECIPES
@@ -71,9 +72,8 @@ def prepare(default: Path, resnet: Path, data: Path | None, folder: Path) -> Fac
             module(torch.rand(1, *shape))
         flops[name] = counter.get_total_flops()
 
-    # The probes read the logits, which the summary needs anyway.
     whole = onnx.utils.Extractor(onnx.load_from_string(files["default"].content))
-    lean = whole.extract_model([INPUT], [SUMMARY, "logits"]).SerializeToString()
+    lean = whole.extract_model([INPUT], list(PROBED_OUTPUTS)).SerializeToString()
     (folder / "default-lean.onnx").write_bytes(stamp(lean, files["default"].description).content)
 
     chips = Calibrator.reopen(paper, data).training.chips

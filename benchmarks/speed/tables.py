@@ -6,9 +6,9 @@ import numpy as np
 
 from sar_runtime.console import print_table
 
+from ..processes import Cost
 from .contestants import BATCH, MATRIX_SIDE
 from .prepare import Facts
-from .processes import Cost
 from .turns import Record
 
 Records = Mapping[str, Record]

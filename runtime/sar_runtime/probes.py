@@ -13,7 +13,7 @@ from sar_runtime.errors import BackendError, ModelError
 Run = Callable[[Floats, Sequence[str]], list[Floats]]
 TOLERANCE: dict[Precision, float] = {"fp32": 1e-3, "fp16": 2e-2, "int8": 1e-1}
 """The error allowed in a quantity, as a share of its largest size over the probes."""
-_OUTPUTS = ("logits", SUMMARY)
+PROBED_OUTPUTS = ("logits", SUMMARY)
 
 
 class ProbeError(BackendError):
@@ -22,14 +22,14 @@ class ProbeError(BackendError):
 
 def make_probes(chips: NDArray[np.uint8], run: Run) -> Probes:
     """Record what `run`, a back end's method, answers to N×H×W synthetic chips."""
-    answers = run(chips[:, None].astype(np.float32), _OUTPUTS)
+    answers = run(chips[:, None].astype(np.float32), PROBED_OUTPUTS)
     if not all(np.isfinite(answer).all() for answer in answers):
         raise ModelError("the graph gives no finite answer to its probe chips")
     return Probes(
         base64.b64encode(chips.tobytes()).decode(),
         {
             name: tuple(map(tuple, answer.tolist()))
-            for name, answer in zip(_OUTPUTS, answers, strict=True)
+            for name, answer in zip(PROBED_OUTPUTS, answers, strict=True)
         },
     )
 
@@ -42,7 +42,7 @@ def check_probes(description: Description, run: Run) -> float | None:
     # A back end may have other kernels for one chip than for many, so the first runs both ways.
     rows = [0, *range(len(chips))]
     got_logits, got_summary = map(
-        np.concatenate, zip(run(chips[:1], _OUTPUTS), run(chips, _OUTPUTS), strict=True)
+        np.concatenate, zip(run(chips[:1], PROBED_OUTPUTS), run(chips, PROBED_OUTPUTS), strict=True)
     )
     logits, summary = logits[rows], summary[rows]
     # In a near tie the best class may change, so it is judged by the logit that it should have.
@@ -73,7 +73,8 @@ def _unpack(probes: Probes, description: Description) -> tuple[Floats, Floats, F
     try:
         chips = np.frombuffer(base64.b64decode(probes.chips), np.uint8).reshape(-1, 1, size, size)
         logits, summary = (
-            np.array(probes.expected[name], np.float32).reshape(len(chips), -1) for name in _OUTPUTS
+            np.array(probes.expected[name], np.float32).reshape(len(chips), -1)
+            for name in PROBED_OUTPUTS
         )
     except (ValueError, KeyError) as error:
         raise ModelError(f"the model's probes are damaged ({error})") from error

@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 from sar_runtime.backends.base import Backend, Settings
 from sar_runtime.chips import Floats
 from sar_runtime.errors import BackendError
 from sar_runtime.model_file import ModelFile
+from sar_runtime.probes import PROBED_OUTPUTS
 
 _CONVERTER = "openvino.tools.ovc"
 
@@ -47,24 +49,41 @@ class OpenVino(Backend):
                 "ENABLE_CPU_PINNING": "NO",
             }
             hardware += f", {settings.threads_text}"
-        graph = core.read_model(model.content)
-        graph.reshape([self._sizes[0], *self._chip_shape])
-        compiled = core.compile_model(graph, device, config | chosen)
         self.device = f"{hardware}, OpenVINO {openvino.__version__.partition('-')[0]}"
 
-        # `infer` converts and copies every output. Views of the request's tensors cost nothing.
+        def compile_graph(outputs: Sequence[str]) -> _Request:
+            graph = core.read_model(model.content)
+            graph.reshape([self._sizes[0], *self._chip_shape])
+            for result in graph.get_results():
+                if result.output(0).get_names().isdisjoint(outputs):
+                    graph.remove_result(result)
+            return _Request(core.compile_model(graph, device, config | chosen))
+
+        # OpenVINO computes every output that a graph has, so a decision gets a graph of its own.
+        self._decision = compile_graph(PROBED_OUTPUTS)
+        self._whole = cache(partial(compile_graph, model.description.outputs))
+
+    def _run(self, chips: Floats, outputs: Sequence[str]) -> list[Floats]:
+        lean = all(name in self._decision.outputs for name in outputs)
+        return (self._decision if lean else self._whole()).run(chips, outputs)
+
+    def _release(self) -> None:
+        del self._decision, self._whole
+
+
+class _Request:
+    """`infer` converts and copies every output. Views of the request's tensors cost nothing."""
+
+    def __init__(self, compiled: Any) -> None:
         self._request = compiled.create_infer_request()
         self._input = self._request.get_input_tensor().data
-        self._outputs = {
+        self.outputs = {
             name: self._request.get_tensor(port).data
             for port in compiled.outputs
             for name in port.get_names()
         }
 
-    def _run(self, chips: Floats, outputs: Sequence[str]) -> list[Floats]:
+    def run(self, chips: Floats, outputs: Sequence[str]) -> list[Floats]:
         self._input[:] = chips
         self._request.infer(share_outputs=True)
-        return [self._outputs[name].copy() for name in outputs]
-
-    def _release(self) -> None:
-        del self._input, self._outputs, self._request
+        return [self.outputs[name].copy() for name in outputs]
