@@ -100,3 +100,14 @@ def test_the_parts_of_a_split_are_never_taken_for_classes(small, tmp_path, parts
         shutil.copytree(small, tmp_path / "root" / part)
     with pytest.raises(SarError, match="one part of a split"):
         class_files(tmp_path / "root")
+
+
+def test_shrinking_in_place_keeps_what_selecting_does():
+    count = 700  # more than one block of rows
+    windows, hashes = torch.rand(count, 1, 4, 4), tuple(map(str, range(count)))
+    chips = ChipSet(windows, 0, torch.arange(count) % 2, ("a", "b"), hashes)
+    mask = torch.rand(count) < 0.9
+    copied, shrunk = chips.select(mask), chips.shrink(mask)
+    assert shrunk.windows.equal(copied.windows)
+    assert shrunk.labels_by_hash() == copied.labels_by_hash()
+    assert shrunk.windows.data_ptr() == windows.data_ptr()

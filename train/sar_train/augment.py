@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, interpolate
 
+from sar_train.windows import Windows
+
 _BANK = 512
 
 
@@ -25,7 +27,7 @@ def chance(count: int, probability: float) -> Tensor:
 class Augmenter:
     """Draws from PyTorch's global generator."""
 
-    def __init__(self, windows: Tensor, size: int, range_known: bool) -> None:
+    def __init__(self, windows: Windows, size: int, range_known: bool) -> None:
         """`windows` are the training chips with their margins, whose corners give the clutter."""
         self.size, self.range_known = size, range_known
         self.unit = size / 64
@@ -40,7 +42,7 @@ class Augmenter:
         }
 
     def clutter(self, count: int) -> Tensor:
-        return self._clutter[torch.randint(_BANK, (count,))]
+        return self._clutter.index_select(0, torch.randint(_BANK, (count,)))
 
     def field(self, count: int, knots: int) -> Tensor:
         """Smooth noise of about unit strength, with this many independent values a side."""
@@ -100,18 +102,11 @@ class Augmenter:
         return torch.where((self.x.abs() > edge) | (self.y.abs() > edge), 0.95, chips)
 
 
-def background_units(windows: Tensor) -> Tensor:
-    """Divide each chip by its background: its median or, if mostly black, part of its mean."""
-    pixels = windows.flatten(1)
-    level = torch.maximum(1.07 * pixels.median(1).values, pixels.mean(1) / 8)
-    return windows / level.view(-1, 1, 1, 1)
-
-
-def _mosaics(windows: Tensor, size: int) -> Tensor:
+def _mosaics(windows: Windows, size: int) -> Tensor:
     """Chips of clutter alone with mean 1, each tiled from 16 corners of the windows."""
     side = -(-size // 4)
     ends = (slice(side), slice(-side, None))
-    some = windows[:: -(-len(windows) // 4096)]
+    some = windows[torch.arange(0, len(windows), -(-len(windows) // 4096))]
     corners = torch.cat([some[:, 0, rows, columns] for rows in ends for columns in ends])
     corners = (corners + 1e-3) / (corners.mean((1, 2), keepdim=True) + 1e-3)
     tiles = corners[torch.randint(len(corners), (_BANK, 4, 4))]

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
-from sar_train.augment import Augmenter, background_units
+from sar_train.augment import Augmenter
 from sar_train.dataset import ChipSet
 from sar_train.outliers import Outliers
 from sar_train.recipes import RangeDirection, Recipe
+from sar_train.windows import Windows
 
 _TURNS = {"up": 0, "right": 1, "down": 2, "left": 3, "unknown": 0}
 """Anticlockwise quarter turns that bring the range direction to up."""
@@ -21,7 +22,7 @@ class Batches:
         self._turns = _TURNS[direction] if recipe.augment else 0
         self._known = self._prepare(known)
         self._own = None if own is None else self._prepare(own)
-        if recipe.augment:
+        if isinstance(self._known, Windows):
             self._augmenter = Augmenter(self._known, known.chips.shape[-1], direction != "unknown")
             self._outliers = Outliers(self._known, known.labels, known.looks(), self._augmenter)
 
@@ -37,7 +38,5 @@ class Batches:
             chips = torch.cat([chips, self._outliers.make(count)])
         return self._augmenter.disturb(chips).rot90(-self._turns, (2, 3))
 
-    def _prepare(self, chips: ChipSet) -> Tensor:
-        if not self._recipe.augment:
-            return chips.chips
-        return background_units(chips.windows).rot90(self._turns, (2, 3)).contiguous()
+    def _prepare(self, chips: ChipSet) -> Tensor | Windows:
+        return Windows(chips.windows, self._turns) if self._recipe.augment else chips.chips

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
 from sar_calib.fit.normalise import GainFree
-from sar_runtime.chips import Floats, ReadOptions, SkipCount, labelled_files, load_chips
+from sar_runtime.chips import ReadOptions, SkipCount, labelled_files, load_chips
 from sar_runtime.console import say
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import SarError
@@ -45,12 +46,23 @@ class ChipSet:
 
     def looks(self) -> Tensor:
         """Unit vectors whose products are the chips' correlations, with speckle averaged away."""
-        coarse = [adaptive_avg_pool2d(GainFree()(chips), 16) for chips in self.chips.split(1024)]
+        coarse = [adaptive_avg_pool2d(GainFree()(chips), 16) for chips in self.chips.split(256)]
         return normalize(torch.cat(coarse).flatten(1))
 
     def select(self, mask: Tensor) -> "ChipSet":
-        hashes = tuple(h for h, kept in zip(self.hashes, mask.tolist(), strict=True) if kept)
-        return ChipSet(self.windows[mask], self.margin, self.labels[mask], self.classes, hashes)
+        return self._part(mask, self.windows[mask])
+
+    def shrink(self, mask: Tensor) -> "ChipSet":
+        """As `select`, within this set's own memory. This set must not be used again."""
+        end = 0
+        for rows in mask.nonzero()[:, 0].split(256):
+            self.windows[end : end + len(rows)] = self.windows[rows]
+            end += len(rows)
+        return self._part(mask, self.windows[:end])
+
+    def _part(self, mask: Tensor, windows: Tensor) -> "ChipSet":
+        hashes = tuple(compress(self.hashes, mask.tolist()))
+        return ChipSet(windows, self.margin, self.labels[mask], self.classes, hashes)
 
     def labels_by_hash(self) -> dict[str, int]:
         return dict(zip(self.hashes, self.labels.tolist(), strict=True))
@@ -84,7 +96,8 @@ def load_set(
     files: Mapping[str, Sequence[str]], spec: ChipSpec, options: ReadOptions, margin: int = 0
 ) -> ChipSet:
     """Read files by class. Says what it leaves out: invalid chips, copies, disputed chips."""
-    found: dict[str, tuple[int, Floats]] = {}
+    found: dict[str, int] = {}
+    pixels = bytearray()  # grows in place, where stacking a list would need the memory twice
     disputed: dict[str, str] = {}
     faults: list[tuple[int, str]] = []
     copies = 0
@@ -96,13 +109,13 @@ def load_set(
             centre = window[margin : margin + spec.size, margin : margin + spec.size]
             digest = hashlib.sha256(centre.tobytes()).hexdigest()[:16]
             if digest not in found:
-                found[digest] = label, window
-            elif found[digest][0] == label:
+                found[digest] = label
+                pixels += window.tobytes()
+            elif found[digest] == label:
                 copies += 1
             else:
                 disputed[digest] = name
-    found = {digest: chip for digest, chip in found.items() if digest not in disputed}
-    counts = Counter(label for label, _ in found.values())
+    counts = Counter(label for digest, label in found.items() if digest not in disputed)
     for label, name in enumerate(files):
         if not counts[label]:
             cause = next((f" ({fault})" for owner, fault in faults if owner == label), "")
@@ -113,6 +126,7 @@ def load_set(
         say(f"left out {len(faults)} invalid chips and {copies} exact copies")
     if disputed:
         say(f"left out {len(disputed)} chips in two classes, such as {min(disputed.values())}")
-    labels, windows = zip(*found.values(), strict=True)
-    stack = torch.from_numpy(np.stack(windows))[:, None]
-    return ChipSet(stack, margin, torch.tensor(labels), tuple(files), tuple(found))
+    side = spec.size + 2 * margin
+    windows = torch.frombuffer(pixels, dtype=torch.float32).view(-1, 1, side, side)
+    chips = ChipSet(windows, margin, torch.tensor([*found.values()]), tuple(files), tuple(found))
+    return chips.shrink(torch.tensor([digest not in disputed for digest in found]))

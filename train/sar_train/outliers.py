@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from sar_train.augment import Augmenter, uniform
+from sar_train.windows import Windows
 
 _JOINED, _TURNED, _LARGER, _SMALLER, _FRAGMENT, _EMPTY = range(6)
 _KINDS = torch.tensor([_JOINED] * 3 + [_TURNED, _LARGER, _SMALLER, _FRAGMENT, _EMPTY] * 2)
@@ -15,7 +16,7 @@ _CANDIDATES = 200
 class Outliers:
     """Halves of two classes joined, quarter turns, other sizes, fragments and bare clutter."""
 
-    def __init__(self, windows: Tensor, labels: Tensor, looks: Tensor, augmenter: Augmenter):
+    def __init__(self, windows: Windows, labels: Tensor, looks: Tensor, augmenter: Augmenter):
         self._windows, self._labels, self._looks = windows, labels, looks
         self._augmenter = augmenter
 

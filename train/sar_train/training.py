@@ -58,8 +58,8 @@ def train(
     margin = spec.size // 4 if recipe.augment and spec.fit == "crop" else 0
     chips = load_set(files, spec, settings.read, margin)
     mask = hold_out(chips, settings.seed, settings.keep, settings.confidence)
-    training, held = chips.select(~mask), chips.select(mask)
     outliers = _own_outliers(settings, spec, chips)
+    held, training = chips.select(mask), chips.shrink(~mask)
     del chips
 
     with start_worker(settings.device) as worker:

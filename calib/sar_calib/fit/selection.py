@@ -20,8 +20,9 @@ def jigsaw(chips: Tensor, generator: torch.Generator) -> Tensor:
 
 def norm_ratios(network: Network, chips: Tensor, readout: Readout) -> dict[str, float]:
     """By block, the mean of FeatureNorm(x) / FeatureNorm(jigsaw(x)). `readout` is the chips'."""
-    shuffled = network.read(jigsaw(chips, torch.Generator().manual_seed(0)))
+    generator = torch.Generator().manual_seed(0)
+    shuffled = [network.read(jigsaw(part, generator)).norms for part in chips.split(1024)]
     return {
-        name: float((norms / shuffled.norms[name].clamp(min=1e-12)).mean())
+        name: float((norms / torch.cat([part[name] for part in shuffled]).clamp(min=1e-12)).mean())
         for name, norms in readout.norms.items()
     }
