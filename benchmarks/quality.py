@@ -1,6 +1,6 @@
 """Train the default recipe on MSTAR and print the tables of docs/quality.md.
 
-python benchmarks/quality.py DATA WORK [--ablation]
+python benchmarks/quality.py DATA WORK [--ablation] [--final] [--keep K]
 
 DATA holds sar-ood/ and conditions/. Models are kept in WORK and used again.
 """
@@ -64,10 +64,12 @@ FINAL_RUN = Run("final", Settings(seed=3, exclude=FINAL_FOLD))
 ABLATION_RUNS = [Run(name, Settings(exclude=FOLDS[1]), r) for name, r in ABLATIONS.items()]
 
 
-def measure(model: Path, data: Path, score: str | None = None) -> dict[str, float]:
+def measure(
+    model: Path, data: Path, score: str | None = None, keep: float | None = None
+) -> dict[str, float]:
     """Every row for one model, in per cent. Another `score` gets the threshold that keeps 95%
     of the test chips, since the file has none for it."""
-    recognizer = Recognizer(model, "cpu")
+    recognizer = Recognizer(model, "cpu", keep=keep)
     classes = np.array(recognizer.description.classes)
     output = score or "score"
     generator = np.random.default_rng(0)
@@ -127,7 +129,8 @@ def show(columns: dict[str, dict[str, float]], mean: bool = False) -> None:
 @click.argument("work", type=click.Path(path_type=Path))
 @click.option("--ablation", is_flag=True, help="Leave out each part of the recipe in turn.")
 @click.option("--final", is_flag=True, help="Add the fold that is kept out of tuning.")
-def main(data: Path, work: Path, ablation: bool, final: bool) -> None:
+@click.option("--keep", type=float, help="Move each file's threshold to keep this share.")
+def main(data: Path, work: Path, ablation: bool, final: bool, keep: float | None) -> None:
     work.mkdir(parents=True, exist_ok=True)
     if ablation:
         columns = {run.name: measure(run.model(data, work), data) for run in ABLATION_RUNS}
@@ -137,7 +140,8 @@ def main(data: Path, work: Path, ablation: bool, final: bool) -> None:
         )
         return
     for runs in (SEED_RUNS, FOLD_RUNS, [FINAL_RUN])[: 2 + final]:
-        show({run.name: measure(run.model(data, work), data) for run in runs}, len(runs) > 1)
+        columns = {run.name: measure(run.model(data, work), data, keep=keep) for run in runs}
+        show(columns, len(runs) > 1)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,8 @@ _FATAL = 4
 def session_options(settings: Settings) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(settings.spin)))
+    # Within a run the threads always spin: waking them for each node costs more than they save.
+    options.add_session_config_entry("session.force_spinning_stop", str(int(not settings.spin)))
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     # Whatever stops a session is also raised, and so reported once.
     options.log_severity_level = _FATAL
