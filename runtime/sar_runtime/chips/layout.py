@@ -84,7 +84,8 @@ def one_band(pixels: Pixels, options: ReadOptions) -> Pixels:
     values = np.asarray(pixels)
     opaque = count == 4 and values[..., 3].min() == values[..., 3].max()
     others = range(1, 3 if opaque else count)
-    if all(np.array_equal(values[..., 0], values[..., b], equal_nan=True) for b in others):
+    nan = values.dtype.kind in "fc"  # looking for NaN costs more than the comparison
+    if all(np.array_equal(values[..., 0], values[..., b], equal_nan=nan) for b in others):
         return pixels[..., 0]
     if count == 3 or (opaque and values.dtype.kind == "u"):
         raise InvalidChipError(

@@ -4,6 +4,7 @@ sarkit's own NitfReader takes neither version 0.4 nor 1.2.0, and needs a whole c
 geometry to hand over pixels. The pixel layout is the same in every version.
 """
 
+import functools
 import logging
 from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
@@ -20,6 +21,13 @@ from sar_runtime.errors import InvalidChipError
 logging.getLogger("jbpy").addHandler(logging.NullHandler())
 
 
+@functools.cache
+def _find_plugins_once(core: Any) -> None:
+    """Left alone, jbpy searches every installed package for plugins at each header it parses."""
+    core.available_des_subheaders = functools.cache(core.available_des_subheaders)
+    core.available_tres = functools.cache(core.available_tres)
+
+
 def read(file: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
     try:
         import jbpy
@@ -30,6 +38,7 @@ def read(file: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
             "(pip install '.[sicd]' in the checkout, on Python 3.11 or later)"
         ) from error
 
+    _find_plugins_once(jbpy.core)
     nitf = cast(Any, jbpy).Jbp().load(file)
     xml = _metadata(file, nitf)
     height, width = (int(_text(xml, f"ImageData/Num{axis}") or "") for axis in ("Rows", "Cols"))
