@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from functools import cache, partial
 from typing import Any
 
 from sar_runtime.backends.base import Backend, Settings
@@ -28,12 +27,12 @@ def _import_openvino() -> Any:
 
 class OpenVino(Backend):
     def __init__(self, model: ModelFile, settings: Settings) -> None:
-        # Static shapes compile to faster code, so a dynamic batch becomes a batch of one.
-        super().__init__(model, [1])
         openvino = _import_openvino()
         core = openvino.Core()
         chosen = dict(settings.provider_options)
         device = chosen.pop("device", "CPU")
+        # Other devices need static shapes, so there a dynamic batch becomes a batch of one.
+        super().__init__(model, [] if device == "CPU" else [1])
         if device != "CPU" and not any(name.startswith(device) for name in core.available_devices):
             raise BackendError(f"it finds no {device}, only {', '.join(core.available_devices)}")
 
@@ -51,39 +50,30 @@ class OpenVino(Backend):
             hardware += f", {settings.threads_text}"
         self.device = f"{hardware}, OpenVINO {openvino.__version__.partition('-')[0]}"
 
-        def compile_graph(outputs: Sequence[str]) -> _Request:
+        def request(batch: int, outputs: Sequence[str]) -> Any:
             graph = core.read_model(model.content)
-            graph.reshape([self._sizes[0], *self._chip_shape])
+            graph.reshape([batch, *self._chip_shape])
             for result in graph.get_results():
                 if result.output(0).get_names().isdisjoint(outputs):
                     graph.remove_result(result)
-            return _Request(core.compile_model(graph, device, config | chosen))
+            return core.compile_model(graph, device, config | chosen).create_infer_request()
 
-        # OpenVINO computes every output that a graph has, so a decision gets a graph of its own.
-        self._decision = compile_graph(PROBED_OUTPUTS)
-        self._whole = cache(partial(compile_graph, model.description.outputs))
+        # Static shapes compile to faster code, and OpenVINO computes every output that a graph
+        # has. So a decision gets a graph of its own.
+        fixed = self._sizes[0] if self._sizes else None
+        self._general = request(fixed or -1, model.description.outputs)
+        self._decision = request(fixed or 1, PROBED_OUTPUTS)
+        # `infer` converts and copies every output. Views of the request's tensors cost nothing.
+        self._input = self._decision.get_input_tensor().data
+        self._outputs = {name: self._decision.get_tensor(name).data for name in PROBED_OUTPUTS}
 
     def _run(self, chips: Floats, outputs: Sequence[str]) -> list[Floats]:
-        lean = all(name in self._decision.outputs for name in outputs)
-        return (self._decision if lean else self._whole()).run(chips, outputs)
+        if len(chips) == len(self._input) and all(name in self._outputs for name in outputs):
+            self._input[:] = chips
+            self._decision.infer(share_outputs=True)
+            return [self._outputs[name].copy() for name in outputs]
+        answers = self._general.infer([chips], share_outputs=True)
+        return [answers[name].copy() for name in outputs]
 
     def _release(self) -> None:
-        del self._decision, self._whole
-
-
-class _Request:
-    """`infer` converts and copies every output. Views of the request's tensors cost nothing."""
-
-    def __init__(self, compiled: Any) -> None:
-        self._request = compiled.create_infer_request()
-        self._input = self._request.get_input_tensor().data
-        self.outputs = {
-            name: self._request.get_tensor(port).data
-            for port in compiled.outputs
-            for name in port.get_names()
-        }
-
-    def run(self, chips: Floats, outputs: Sequence[str]) -> list[Floats]:
-        self._input[:] = chips
-        self._request.infer(share_outputs=True)
-        return [self.outputs[name].copy() for name in outputs]
+        del self._input, self._outputs, self._decision, self._general
