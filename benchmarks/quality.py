@@ -1,6 +1,6 @@
 """Train the default recipe on MSTAR and print the tables of docs/quality.md.
 
-python benchmarks/quality.py DATA WORK [--ablation] [--final] [--keep K]
+python benchmarks/quality.py DATA WORK [--ablation | [--final] [--keep K]]
 
 DATA holds sar-ood/ and conditions/. Models are kept in WORK and used again.
 """
@@ -131,6 +131,8 @@ def show(columns: dict[str, dict[str, float]], mean: bool = False) -> None:
 @click.option("--final", is_flag=True, help="Add the fold that is kept out of tuning.")
 @click.option("--keep", type=float, help="Move each file's threshold to keep this share.")
 def main(data: Path, work: Path, ablation: bool, final: bool, keep: float | None) -> None:
+    if ablation and (final or keep is not None):
+        raise click.UsageError("--ablation takes neither --final nor --keep")
     work.mkdir(parents=True, exist_ok=True)
     if ablation:
         columns = {run.name: measure(run.model(data, work), data) for run in ABLATION_RUNS}

@@ -60,15 +60,8 @@ def _commands(folder: Path, each: int) -> Jobs:
     yield "slowest --help", max(run_whole([installed(name), "--help"]) for name in names)
     checkpoint, model, other = (folder / name for name in ("model.pt", "model.onnx", "other.onnx"))
     sizes = ["--train", each, "--test", each, "--unknown", each // len(UNKNOWN)]
-    evaluate = [
-        calib,
-        "evaluate",
-        model,
-        "--known",
-        folder / "test",
-        "--unknown",
-        folder / "unknown",
-    ]
+    sets = ["--known", folder / "test", "--unknown", folder / "unknown"]
+    evaluate = [calib, "evaluate", model, *sets]
     commands: dict[str, Sequence[object]] = {
         "simulate": [data, "simulate", folder, *sizes, "--size", 128],
         "train, 3 epochs": [train, folder / "train", "-o", checkpoint, "--epochs", 3],
@@ -78,9 +71,11 @@ def _commands(folder: Path, each: int) -> Jobs:
         "export, all scores": [export, checkpoint, "-o", other, "--all-scores"],
         "evaluate": evaluate,
         "evaluate with the report": [*evaluate, "--report", folder / "report.html"],
+        "blocks": [calib, "blocks", other, *sets],
         "threshold": [calib, "threshold", model, folder / "test", "-o", folder / "field.onnx"],
         "info": [runtime, "info", folder / "field.onnx"],
         "check": [runtime, "check", model],
+        "check, with chips": [runtime, "check", model, folder / "test"],
     }
     for name, command in commands.items():
         yield name, run_whole(command)

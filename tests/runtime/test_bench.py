@@ -28,7 +28,15 @@ def test_json_holds_every_figure(run, tiny):
 
 def test_the_table_names_its_figures_and_the_machine(run, tiny):
     text = run("bench", tiny, *QUICK, "--backend", "cpu", "--threads", 1, "--spin").out
-    for label in ("p99", "batch of 64", "missed deadlines", "1, spinning", "hardware: ", "cpu: "):
+    for label in (
+        "p99",
+        "different chips",
+        "batch of 64",
+        "missed deadlines",
+        "1, spinning",
+        "hardware: ",
+        "cpu: ",
+    ):
         assert label in text
 
 

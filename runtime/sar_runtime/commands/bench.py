@@ -115,6 +115,7 @@ def _cells(timing: Timing) -> dict[str, str]:
         "one chip in memory, ms": "",
         **{f"  {name}": number(ms, 3) for name, ms in timing.latency_ms.items()},
         "  calls timed": number(timing.calls, 0),
+        "  different chips": number(timing.chips, 0),
         "by stage, median ms": "",
         **{f"  {name}": number(ms, 3) for name, ms in timing.split_ms.items()},
         "chips a second": "",
