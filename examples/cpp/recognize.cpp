@@ -60,9 +60,9 @@ int main(int argc, char** argv) try {
   if (!text) throw std::runtime_error("the model has no sar-edge description");
   const auto description = nlohmann::json::parse(text.get());
   const auto& input = description.at("chip");
-  if (description.at("format_version") != 1 || !description.at("batch").is_null() ||
+  if (description.at("format_version") != 2 || !description.at("batch").is_null() ||
       input.at("fit") != "crop" || input.at("scale") != "amplitude")
-    throw std::runtime_error("this example needs format 1, a dynamic batch, a crop and amplitude");
+    throw std::runtime_error("this example needs format 2, a dynamic batch, a crop and amplitude");
   const int side = input.at("size");
   const double threshold = description.at("threshold").at("value");
 

@@ -9,8 +9,9 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from sar_runtime.conformal import Threshold
 from sar_runtime.errors import ModelError
+from sar_runtime.migration import migrate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "sar_edge"
 INPUT = "chip"
 SUMMARY = "summary"
@@ -69,13 +70,16 @@ class Description:
     """Every score in the graph, with the name of the output that holds it."""
     outputs: tuple[str, ...] = ()
     precision: Precision = "fp32"
+    saturates: bool = False
+    """Whether INT8 weights take all 8 bits, which overflows fast products on x86 without VNNI."""
     batch: int | None = None
     """The graph's fixed batch size, or None if it takes any."""
     derived: tuple[str, ...] = ()
     """What the file holds that comes from the training data, in words."""
     probes: Probes | None = None
     versions: dict[str, str] = field(default_factory=dict)
-    format_version: int = FORMAT_VERSION
+    format_version: int = field(default=FORMAT_VERSION, compare=False)
+    """That of the text which this was read from. `to_json` writes the present one."""
 
     def __post_init__(self) -> None:
         scores = self.threshold.scores
@@ -94,7 +98,8 @@ class Description:
                 raise ModelError(f"a model description needs {rule}")
 
     def to_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self), allow_nan=False, separators=(",", ":"))
+        fields = dataclasses.asdict(self) | {"format_version": FORMAT_VERSION}
+        return json.dumps(fields, allow_nan=False, separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Description":
@@ -106,7 +111,7 @@ class Description:
                     f"it has format version {version}, and this sar-edge reads up to "
                     f"{FORMAT_VERSION}: upgrade sar-edge"
                 )
-            description: Description = _typed(fields, cls, "description")
+            description: Description = _typed(migrate(fields), cls, "description")
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
             raise ModelError(f"its description is damaged ({error})") from error
         return description
@@ -131,5 +136,8 @@ def _typed(value: Any, kind: Any, name: str) -> Any:
             return {key: _typed(item, args[1], name) for key, item in value.items()}
         if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
             hints = get_type_hints(kind)
+            # Passed over, a field that the model depends on would give wrong answers silently.
+            if added := sorted(value.keys() - hints.keys()):
+                raise ModelError(f"a later sar-edge gave it the field {added[0]}: upgrade sar-edge")
             return kind(**{key: _typed(item, hints[key], key) for key, item in value.items()})
     raise TypeError(f"bad value for {name}")

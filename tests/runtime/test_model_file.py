@@ -102,8 +102,6 @@ def test_a_description_survives_json(description):
         {"batch": True},
         {"threshold": {"value": float("nan"), "keep": 0.9, "confidence": None, "scores": [1]}},
         {"threshold": {"value": 1, "keep": 0.9, "confidence": None, "scores": [2, 1]}},
-        {"format_version": 2},
-        {"surprise": 1},
     ],
     ids=str,
 )
@@ -112,8 +110,18 @@ def test_a_description_that_breaks_a_rule_is_refused(description, change):
         Description.from_json(json.dumps(json.loads(description.to_json()) | change))
 
 
+@pytest.mark.parametrize(
+    "change", [{"format_version": 3}, {"surprise": 1}, {"chip": {"size": 16, "surprise": 1}}]
+)
+def test_a_later_description_asks_for_an_upgrade(description, change):
+    with pytest.raises(ModelError, match="upgrade sar-edge"):
+        Description.from_json(json.dumps(json.loads(description.to_json()) | change))
+
+
 @given(st.sampled_from([field.name for field in dataclasses.fields(Description)]), JSON)
 def test_any_value_in_any_field_is_refused_or_kept_whole(description, name, value):
-    with contextlib.suppress(ModelError):
+    try:
         read = Description.from_json(json.dumps(json.loads(description.to_json()) | {name: value}))
-        assert Description.from_json(read.to_json()) == read
+    except ModelError:
+        return
+    assert Description.from_json(read.to_json()) == read
