@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from sar_calib.fit.network import Network
 from sar_calib.fit.normalise import GreyLevels
@@ -17,12 +16,12 @@ from sar_runtime.chips import ReadOptions
 from sar_runtime.conformal import DEFAULT_KEEP
 from sar_runtime.console import say
 from sar_runtime.description import ChipSpec
-from sar_runtime.errors import CheckError, ModelError, SarError, choose
+from sar_runtime.errors import CheckError, SarError, choose
 from sar_runtime.model_file import ModelFile
 from sar_train.backbones import BACKBONES
 from sar_train.calibration import Calibrator
 from sar_train.dataset import ChipSet, class_files, files_of, load_set
-from sar_train.foreign import mismatch, state_dict, unwrap
+from sar_train.foreign import rebuild
 from sar_train.losses import LOSSES
 
 
@@ -92,47 +91,18 @@ def export_weights(
 
     `levels` are the mean and deviation that its training gave to torchvision's Normalize.
     """
-    weights = state_dict(content, path)
-    arch, module = _rebuild(weights, path, arch)
-    module.load_state_dict(weights)
-    if isinstance(theirs := unwrap(content), nn.Module):
-        _require_same_layers(theirs, module, path, arch)
-    backbone = BACKBONES[arch]
-    normalise = GreyLevels(*levels, backbone.channels)
-    return export_module(
-        module, backbone.blocks(module), spec, normalise, origin, output, options, arch
-    )
-
-
-def _rebuild(weights: Mapping[str, Tensor], path: Path, arch: str | None) -> tuple[str, nn.Module]:
-    """The named backbone, or else the one whose every weight has the same name and shape."""
-    classes = next((len(w) for w in reversed(list(weights.values())) if w.ndim == 2), 2)
-    for name in [arch] if arch else BACKBONES:
-        with torch.device("meta"):
-            reason = mismatch(choose("backbone", name, BACKBONES).build(classes), weights)
-        if reason is None:
-            return name, BACKBONES[name].build(classes)
-    cause = f"is no {arch}: {reason}" if arch else "fits no built-in backbone (--arch says why not)"
-    raise ModelError(f"{path} {cause}; from Python, export_module takes any network")
-
-
-def _require_same_layers(theirs: nn.Module, ours: nn.Module, path: Path, arch: str) -> None:
-    """A changed stride or a removed pooling layer leaves every weight's shape as it was."""
-
-    def layers(model: nn.Module) -> list[tuple[Any, ...]]:
-        leaves = (m for m in model.modules() if not any(m.children()))
-        return [
-            (
-                type(m),
-                *(getattr(m, name, None) for name in ("stride", "padding", "dilation", "eps")),
-            )
-            for m in leaves
-        ]
-
-    if layers(theirs) != layers(ours):
-        raise ModelError(
-            f"{path} has other layers than {arch}; from Python, export_module takes any network"
+    theirs = rebuild(content, path, arch)
+    mean, std = levels
+    if theirs.channels == 1 and (len(mean), len(std)) != (1, 1):
+        raise SarError(
+            f"{path} takes one channel, so give --mean and --std one value each, not {len(mean)} "
+            f"and {len(std)} (--recipe paper alone means ImageNet's three)"
         )
+    blocks = BACKBONES[theirs.arch].blocks(theirs.module)
+    normalise = GreyLevels(mean, std, theirs.channels)
+    return export_module(
+        theirs.module, blocks, spec, normalise, origin, output, options, theirs.arch
+    )
 
 
 def _chips(origin: Origin, spec: ChipSpec, logits: int) -> tuple[ChipSet, ChipSet]:

@@ -1,11 +1,15 @@
 import argparse
+import copy
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import torchvision
 from click.testing import CliRunner
 from PIL import Image
+from safetensors.torch import save_file
+from torch import nn
 from torchvision.transforms import v2
 
 from sar_calib.fit.normalise import IMAGENET_MEAN, IMAGENET_STD, GainFree
@@ -16,80 +20,94 @@ from sar_runtime import Recognizer, SarError
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import CheckError
 from sar_train.checkpoint import Checkpoint
-from sar_train.foreign import load_any, state_dict
 
-TRANSFORM = v2.Compose(
-    [
-        v2.Resize(32),
-        v2.ToImage(),
-        v2.ToDtype(torch.float32, True),
-        v2.Normalize(IMAGENET_MEAN, IMAGENET_STD),
-    ]
-)
+
+def prepare(paths, mode="RGB", mean=IMAGENET_MEAN, std=IMAGENET_STD):
+    """Chips as a user's own code would give them to the network."""
+    steps = [v2.Resize(32), v2.ToImage(), v2.ToDtype(torch.float32, True), v2.Normalize(mean, std)]
+    return torch.stack([v2.Compose(steps)(Image.open(path).convert(mode)) for path in paths])
+
+
+@torch.no_grad()
+def solve(network, head, images):
+    """Make a random network right on every one of these chips, 40 of each class in turn.
+
+    They are fewer than its features, so the head has an exact solution: nothing here depends on
+    how a training run comes out on this processor.
+    """
+    torch.optim.swa_utils.update_bn([images], network)
+    features = []
+    hook = head.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0]))
+    network.eval()(images)
+    hook.remove()
+    wanted = 3 * torch.eye(5).repeat_interleave(40, 0)
+    head.weight.copy_((features[0].double().pinverse() @ (wanted - head.bias).double()).T)
+    assert network(images).argmax(1).equal(wanted.argmax(1))
+    return network
 
 
 @pytest.fixture(scope="module")
-def theirs(demo):
-    """A ResNet-18 trained as a user would, with none of our code."""
+def known(demo):
+    return sorted(demo.glob("chips/test/*/*.png"))
+
+
+@pytest.fixture(scope="module")
+def theirs(known):
+    """A ResNet-18 made with none of our code."""
     torch.manual_seed(0)
-    folder = torchvision.datasets.ImageFolder(demo / "chips/train", TRANSFORM)
-    images, labels = torch.utils.data.default_collate(list(folder))
     network = torchvision.models.resnet18(num_classes=5)
-    optimiser = torch.optim.Adam(network.parameters(), 1e-3, fused=True)
-    for picks in torch.randint(600, (60, 32)):
-        torch.nn.functional.cross_entropy(network(images[picks]), labels[picks]).backward()
-        optimiser.step()
-        optimiser.zero_grad()
-    return network.eval()
+    return solve(network, network.fc, prepare(known))
 
 
 @pytest.fixture
 def run(demo, tmp_path):
-    def run(content, *options, described=True):
-        torch.save(content, tmp_path / "theirs.pt")
+    def run(content, *options, described=True, save=torch.save):
+        save(content, tmp_path / "theirs.pt")
         facts = ["--data", demo / "chips/train", "--known", demo / "chips/test", "--loss", "ce"]
-        facts += ["--recipe", "paper", "--resize", 32, "--min-accuracy", 0.6]
+        facts += ["--recipe", "paper", "--resize", 32]
         arguments = [tmp_path / "theirs.pt", *(facts if described else []), *options]
         return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
     return run
 
 
-def test_a_pickled_torchvision_model_answers_as_it_did(run, theirs, demo, tmp_path):
-    assert run(theirs).exit_code == 0
-    recognizer = Recognizer(tmp_path / "theirs.onnx")
-    paths = sorted(demo.glob("chips/test/*/*.png"))[::25]
+def assert_same_answers(model, network, demo, *how):
+    paths = sorted(demo.glob("chips/train/*/*.png"))[::25]
     with torch.no_grad():
-        logits = theirs(torch.stack([TRANSFORM(Image.open(p).convert("RGB")) for p in paths]))
+        confidence, best = network(prepare(paths, *how)).softmax(1).max(1)
+    recognizer = Recognizer(model)
     results = list(recognizer.predict_files(map(str, paths)))
-    assert [r.confidence for r in results] == pytest.approx(logits.softmax(1).amax(1), abs=1e-3)
-    assert recognizer.description.arch == "resnet18"
+    assert [r.confidence for r in results] == pytest.approx(confidence, abs=1e-3)
+    assert [r.best_class for r in results] == [recognizer.description.classes[k] for k in best]
+    return recognizer.description, results
+
+
+def test_a_pickled_torchvision_model_answers_as_it_did(run, theirs, demo, tmp_path):
+    network = copy.deepcopy(theirs)
+    network.fc = nn.Sequential(nn.Dropout(), network.fc).eval()
+    result = run({"model": network, "args": argparse.Namespace(), "best": np.float64(0.9)})
+    assert result.exit_code == 0, result.stderr
+    assert "theirs.pt: args, best\n" in result.stderr
+    made, results = assert_same_answers(tmp_path / "theirs.onnx", network, demo)
+    assert made.arch == "resnet18"
     assert {r.uncertainty for r in results} == {None}
-    assert not {"alpha", "evidence"} & set(recognizer.description.outputs)
+    assert not {"alpha", "evidence"} & set(made.outputs)
 
 
-@pytest.mark.parametrize("key", [None, "state_dict", "model", "model_state_dict", "net"])
-@pytest.mark.parametrize("prefix", ["", "module."])
-def test_state_dicts_in_their_usual_wrappings(tmp_path, key, prefix):
-    weights = torch.nn.Linear(2, 2).state_dict(prefix=prefix)
-    torch.save({key: weights, "epoch": 3} if key else weights, tmp_path / "theirs.pt")
-    assert list(state_dict(load_any(tmp_path / "theirs.pt"), tmp_path)) == ["weight", "bias"]
+def test_safetensors_of_a_one_channel_network_answer_as_it_did(run, known, demo, tmp_path):
+    torch.manual_seed(0)
+    network, grey = torchvision.models.resnet18(), ("L", [0.3], [0.2])
+    network.conv1 = nn.Conv2d(1, 64, 7, 2, 3)
+    network.fc = nn.Sequential(nn.Dropout(), nn.Linear(512, 5))
+    solve(network, network.fc[1], prepare(known, *grey))
+    weights = network.state_dict(prefix="net.") | {"criterion.weight": torch.ones(5)}
 
-
-@pytest.mark.parametrize("arch", ["densenet121", "mobilenet_v3_large"])
-def test_other_pickled_families_load(tmp_path, arch):
-    network = torchvision.models.get_model(arch, num_classes=2)
-    torch.save(torch.nn.DataParallel(network), tmp_path / "theirs.pt")
-    assert list(state_dict(load_any(tmp_path / "theirs.pt"), tmp_path)) == list(
-        network.state_dict()
-    )
-
-
-def test_a_file_that_needs_other_code_is_refused_with_the_way_out(run):
-    result = run({"arguments": argparse.Namespace()})
+    result = run(weights, save=save_file)
     assert result.exit_code == 2
-    assert "argparse.Namespace" in result.stderr
-    assert "weights_only=False" in result.stderr
+    assert "takes one channel, so give --mean and --std one value each" in result.stderr
+    result = run(weights, "--mean", 0.3, "--std", 0.2, save=save_file)
+    assert result.exit_code == 0, result.stderr
+    assert_same_answers(tmp_path / "theirs.onnx", network, demo, *grey)
 
 
 def test_pre_processing_is_never_guessed(run, theirs):
@@ -101,7 +119,8 @@ def test_pre_processing_is_never_guessed(run, theirs):
 @pytest.mark.parametrize(
     ("options", "code", "message"),
     [
-        (["--mean", "0", "--std", "1"], 1, "scaling is probably not"),
+        # So large a deviation makes all chips alike, and one answer is right on a fifth of them.
+        (["--std", "1e6"], 1, "scaling is probably not"),
         (["--classes", "sim_jeep,sim_dozer,sim_launcher,sim_tank,sim_truck"], 1, "sim_dozer,sim_j"),
         (["--classes", "sim_jeep,sim_dozer"], 2, "has 5 outputs"),
         (["--min-accuracy", "nan"], 2, "not a number"),
@@ -113,13 +132,6 @@ def test_a_wrong_description_stops_the_export(run, theirs, tmp_path, options, co
     assert result.exit_code == code
     assert message in result.stderr
     assert not (tmp_path / "theirs.onnx").exists()
-
-
-def test_a_changed_stride_is_noticed(run):
-    changed = torchvision.models.resnet18(num_classes=5)
-    changed.conv1.stride = (1, 1)
-    assert "other layers than resnet18" in run(changed).stderr
-    assert "other layers than resnet18" in run({"model": changed}).stderr
 
 
 def test_any_module_exports_from_python(demo, tmp_path):

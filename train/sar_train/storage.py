@@ -19,9 +19,10 @@ def save_tensors(content: dict[str, Any], path: Path) -> None:
 
 def load_tensors(path: Path) -> Any:
     try:
-        with warnings.catch_warnings():
+        # Given a path, torch.load would choose the format by the file's name.
+        with path.open("rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return torch.load(path, map_location="cpu", weights_only=True)
+            return torch.load(file, map_location="cpu", weights_only=True)
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise ModelError(f"cannot use {path}: {error.strerror}") from error
     except Exception as error:  # the unpickler has no error class of its own
