@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sar_calib.answers import Invalid, open_model, run_sets
+from sar_calib.answers import Invalid, open_model, reuse_warnings, run_sets
 from sar_calib.file_sets import Folder, Skipped, known_set, unknown_sets
 from sar_calib.metrics import Estimate, separation
 from sar_runtime.chips import ReadOptions
@@ -31,6 +31,7 @@ class BlockComparison:
     """The block with the highest mean AUROC: the selected one, if it ties for that."""
     blocks: dict[str, BlockResult]
     invalid: list[Invalid]
+    warnings: list[str]
 
 
 def compare_blocks(
@@ -59,4 +60,5 @@ def compare_blocks(
         blocks[block] = BlockResult(ratio, by_set, mean.auroc)
     best = max([description.block, *blocks], key=lambda block: blocks[block].mean_auroc.value)
     invalid = [chip for each in answers for chip in each.invalid]
-    return BlockComparison(file.hash, description.block, best, blocks, invalid)
+    warnings = reuse_warnings(description, answers)
+    return BlockComparison(file.hash, description.block, best, blocks, invalid, warnings)

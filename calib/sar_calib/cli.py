@@ -12,12 +12,12 @@ import click
 from sar_calib import evaluation, tables
 from sar_calib.answers import Invalid
 from sar_calib.blocks import compare_blocks
-from sar_runtime.atomic import require_writable, would_replace, write_atomically
 from sar_runtime.backends.options import backend_options
 from sar_runtime.chips import ReadOptions, SkipCount, read_options
 from sar_runtime.console import Group, print_table, printable, say
 from sar_runtime.errors import SarError
 from sar_runtime.model_file import ModelFile
+from sar_runtime.outputs import MODEL, REPORT, Output
 
 _PATH = click.Path(path_type=Path)
 _INVALID_SHOWN = 10
@@ -58,9 +58,7 @@ def evaluate(
     if report:
         from sar_calib.report import render_report
 
-        if would_replace(report, model):
-            raise SarError(f"the report would overwrite the model {model}")
-        require_writable(report)
+        page = Output(report, REPORT, [model])
     skipped = SkipCount()
     result = evaluation.evaluate(model, known, unknown, options=options, skipped=skipped, **backend)
     if as_json:
@@ -74,12 +72,10 @@ def evaluate(
         known_rows, unknown_rows = tables.known_table(result), tables.unknown_table(result)
         for table in (*tables.score_tables(result), known_rows, unknown_rows):
             _print(table)
-    for warning in result.warnings:
-        say(f"warning: {warning}")
     if report:
-        write_atomically(report, render_report(result, model.name, options).encode())
+        page.write(render_report(result, model.name, options).encode())
         say(f"wrote {report}")
-    _finish(skipped, result.invalid)
+    _finish(skipped, result.warnings, result.invalid)
 
 
 @main.command()
@@ -101,7 +97,7 @@ def blocks(model: Path, known: Path, unknown: Sequence[Path], as_json: bool, **r
     else:
         _echo(f"The model uses block {result.selected}. On these chips the best is {result.best}.")
         _print(tables.block_table(result))
-    _finish(skipped, result.invalid)
+    _finish(skipped, result.warnings, result.invalid)
 
 
 @main.command()
@@ -133,20 +129,17 @@ def threshold(
     """
     from sar_calib.recalibration import recalibrate
 
-    if on_average and confidence is not None:
-        raise SarError("give --confidence or --on-average, not both")
     if known is None and keep is None and confidence is None and not on_average:
         raise SarError("give a folder of known chips, or --keep or --confidence")
-    require_writable(output)
+    target = Output(output, MODEL, [model])
     file, skipped = ModelFile.open(model), SkipCount()
-    old = file.description.threshold
-    if confidence is None and not on_average:
-        confidence = old.confidence
-    keep = old.keep if keep is None else keep
-    result = recalibrate(file, known, keep, confidence, skipped=skipped, **rest)
-    write_atomically(output, result.model.content)
+    result = recalibrate(
+        file, known, keep, confidence, on_average=on_average, skipped=skipped, **rest
+    )
+    target.write(result.model.content)
 
-    new = result.model.description.threshold
+    made = result.model.description
+    old, new = file.description.threshold, made.threshold
     rows = [
         [
             name,
@@ -159,15 +152,19 @@ def threshold(
         for name, each, kept in (("old", old, result.kept_before), ("new", new, result.kept_after))
     ]
     print_table(["", "threshold", "keep", "confidence", "set from", "keeps of these chips"], rows)
-    if result.accuracy:
+    if result.accuracy and result.wrong_accepted:
         _echo(f"Accuracy on these chips: {tables.text(result.accuracy)}")
+        _echo(f"Wrong and accepted: {tables.text(result.wrong_accepted)}")
+    if made.unknowns:
+        _echo(f"Of made-up unknowns, the old threshold accepts {made.unknowns.text(old.value)},")
+        _echo(f"and the new one {made.unknowns.text(new.value)}.")
+    else:
+        say(made.unknowns_accepted)
     if result.duplicates:
         say(f"left out {result.duplicates} chips that are copies of others")
-    if new.value < old.value:
-        say("the threshold fell, so it may accept more unknown chips too")
     say(f"wrote {output}")
     say(f"next: sar-calib evaluate {shlex.quote(str(output))} --known DIR --unknown DIR")
-    _finish(skipped, result.invalid)
+    _finish(skipped, result.warnings, result.invalid)
 
 
 def _echo(line: str) -> None:
@@ -181,7 +178,9 @@ def _print(table: tables.Table) -> None:
         print_table(table.header, ([tables.text(cell) for cell in row] for row in table.rows))
 
 
-def _finish(skipped: SkipCount, invalid: Sequence[Invalid]) -> None:
+def _finish(skipped: SkipCount, warnings: Sequence[str], invalid: Sequence[Invalid]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}")
     skipped.report()
     for chip in invalid[:_INVALID_SHOWN]:
         say(f"invalid: {chip.path}: {chip.error}")

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sar_calib.answers import Answers, Invalid, open_model, run_sets
+from sar_calib.answers import Answers, Invalid, open_model, reuse_warnings, run_sets
 from sar_calib.file_sets import Folder, Skipped, known_set, unknown_sets
 from sar_calib.metrics import ConfidenceBin, Doubles, Rate, Separation, reliability, separation
 from sar_runtime.chips import ReadOptions
 from sar_runtime.description import Description
 from sar_runtime.model_file import ModelFile
+from sar_runtime.weaknesses import weaknesses
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,11 @@ def evaluate(
         reliability=bins,
         ece=ece,
         invalid=[chip for each in answers for chip in each.invalid],
-        warnings=_warnings(ours, theirs, classes),
+        warnings=[
+            *weaknesses(description),
+            *reuse_warnings(description, answers),
+            *_warnings(ours, theirs, classes),
+        ],
         description=description,
         answers=answers,
     )

@@ -27,15 +27,16 @@ def known_set(
     skipped: Skipped | None = None,
     *,
     allow_flat: bool = False,
+    part: str | None = "test",
 ) -> FileSet:
-    """The class folders in `folder`, or in its test/. Each must be one of the model's `classes`.
+    """The class folders in `folder`, or in its `part`. Each must be one of the model's `classes`.
 
     One that is not may be among the `unknown` sets, as a class left out of training is.
     """
     root = Path(folder)
     if allow_flat and all(root in (path, path.parent) for path in map(Path, find_files(root))):
         return _by_subfolder("known", root, skipped)
-    files = labelled_files(root, "test", skipped)
+    files = labelled_files(root, part, skipped)
     given = {each.folder.resolve() for each in unknown}
     if foreign := [
         name

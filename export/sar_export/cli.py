@@ -1,14 +1,12 @@
 """The sar-export command."""
 
 import shlex
-import zipfile
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 from click.core import ParameterSource
 
-from sar_runtime.atomic import would_replace
 from sar_runtime.chips import ReadOptions
 from sar_runtime.chips.options import read_options
 from sar_runtime.conformal import DEFAULT_KEEP
@@ -113,16 +111,15 @@ def main(
 ) -> None:
     """Turn CHECKPOINT into one ONNX file, after comparing the file's answers with PyTorch's.
 
-    CHECKPOINT comes from sar-train. Or it is imported: your own state dict or pickled torchvision
-    model, with --data, --known, --loss and its pre-processing.
+    CHECKPOINT comes from sar-train. Or it is imported: your own state dict, safetensors or pickled
+    torchvision model, with --data, --known, --loss and its pre-processing.
     """
     from sar_export.exporting import ExportOptions, export
     from sar_train.checkpoint import Checkpoint, is_ours
     from sar_train.foreign import load_any
 
+    given["named"] = output is not None
     output = output or checkpoint.with_suffix(".onnx")
-    if would_replace(output, checkpoint) or (output.is_file() and zipfile.is_zipfile(output)):
-        raise SarError(f"the output would replace {output}, which is not an earlier export")
     foreign = {name: given.pop(name) for name in _FOREIGN}
     content = load_any(checkpoint)
     if is_ours(content):

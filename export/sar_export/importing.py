@@ -11,15 +11,15 @@ from sar_calib.fit.network import Network
 from sar_calib.fit.normalise import GreyLevels
 from sar_calib.fit.scores import DEFAULT_SCORE
 from sar_export.exporting import ExportOptions, write_model
-from sar_runtime.atomic import require_writable
 from sar_runtime.chips import ReadOptions
 from sar_runtime.conformal import DEFAULT_KEEP
 from sar_runtime.console import say
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import CheckError, SarError, choose
 from sar_runtime.model_file import ModelFile
+from sar_runtime.outputs import MODEL, Output
 from sar_train.backbones import BACKBONES
-from sar_train.calibration import Calibrator
+from sar_train.calibration import IMPORTED, Calibrator
 from sar_train.dataset import ChipSet, class_files, files_of, load_set
 from sar_train.foreign import rebuild
 from sar_train.losses import LOSSES
@@ -59,14 +59,14 @@ def export_module(
     """
     options = options or ExportOptions()
     choose("loss", origin.loss, LOSSES)
-    require_writable(output)
+    Output(output, MODEL)  # fails now, if it will fail
     named = blocks if isinstance(blocks, Mapping) else {path: path for path in blocks}
     network = Network(normalise, module, named).cpu().eval()
     training, held = _chips(origin, spec, network.head.out_features)
     _check_accuracy(network, held, origin)
     arch = arch or type(module).__name__
     calibrator = Calibrator(
-        network, training, held, spec, "imported", arch, origin.loss, origin.data, origin.read
+        network, training, held, spec, IMPORTED, arch, origin.loss, origin.data, origin.read
     )
     checkpoint = calibrator.checkpoint(
         options.keep or DEFAULT_KEEP,
@@ -113,7 +113,7 @@ def _chips(origin: Origin, spec: ChipSpec, logits: int) -> tuple[ChipSet, ChipSe
             f"the network has {logits} outputs, and there are {len(classes)} classes "
             f"({', '.join(classes)}): name its classes in order with --classes"
         )
-    known = files_of(classes, origin.known, "test")
+    known = files_of(classes, origin.known, None)
     training, held = (load_set(files, spec, origin.read) for files in (data, known))
     if shared := held.shared_with(training):
         raise SarError(

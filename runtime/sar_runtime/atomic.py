@@ -16,11 +16,6 @@ def require_writable(path: Path) -> None:
         temporary.touch()
 
 
-def would_replace(output: Path, source: Path) -> bool:
-    """Whether `output` is the existing file `source`, under any name."""
-    return output.exists() and source.exists() and output.samefile(source)
-
-
 def write_atomically(path: Path, content: bytes) -> None:
     """Put `content` at `path` in one step, or raise and leave `path` as it was."""
     with _sibling(path) as (target, temporary):

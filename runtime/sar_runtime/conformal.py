@@ -6,10 +6,11 @@ Beta(k, n + 1 - k), which is what `confidence` bounds (Vovk 2012, "Conditional v
 inductive conformal predictors").
 """
 
+import hashlib
 import math
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from sar_runtime.errors import SarError
 
@@ -47,6 +48,11 @@ class Threshold:
     def tied(self) -> bool:
         """Whether it lies on a tie at the lowest score, where it would reject nothing."""
         return self.scores[:2] == (self.value,) * 2
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs with the weights, the calibration chips and the promise."""
+        return hashlib.sha256(repr(astuple(self)).encode()).hexdigest()[:12]
 
     def moved(self, keep: float, confidence: float | None) -> "Threshold":
         """The threshold for another promise, from the same calibration chips."""

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from sar_runtime.conformal import Threshold
-from sar_runtime.errors import ModelError
+from sar_runtime.errors import ModelError, SarError
 from sar_runtime.migration import migrate
+from sar_runtime.unknowns import UnknownScores
 
 FORMAT_VERSION = 2
 METADATA_KEY = "sar_edge"
@@ -50,6 +51,15 @@ class Probes:
 
 
 @dataclass(frozen=True)
+class ClassFigures:
+    """How one class did on its held-out chips, at the model's first threshold."""
+
+    chips: int
+    right: int
+    kept: int
+
+
+@dataclass(frozen=True)
 class Description:
     """All that a runtime must know about a model besides its graph."""
 
@@ -76,6 +86,14 @@ class Description:
     """The graph's fixed batch size, or None if it takes any."""
     derived: tuple[str, ...] = ()
     """What the file holds that comes from the training data, in words."""
+    held_out: dict[str, ClassFigures] = field(default_factory=dict)
+    unknowns: UnknownScores | None = None
+    trained_on: str | None = ""
+    """A `HashFilter` of the chips that the weights or the score saw. None if not recorded."""
+    calibrated_on: str | None = ""
+    """The same for the chips that set the threshold."""
+    origin: str = ""
+    """Names the calibration that it stems from. A checkpoint shares this with all its exports."""
     probes: Probes | None = None
     versions: dict[str, str] = field(default_factory=dict)
     format_version: int = field(default=FORMAT_VERSION, compare=False)
@@ -91,11 +109,36 @@ class Description:
             "a selected block from its NormRatio table": self.block in self.norm_ratios,
             "calibration scores in order": len(scores) > 0 and list(scores) == sorted(scores),
             "a kept rate between 0 and 1": 0 < self.threshold.keep < 1,
+            "scores for each kind of made-up unknown": self.unknowns is None
+            or bool(self.unknowns.distorted and self.unknowns.look_alikes),
             "a positive batch size": self.batch is None or self.batch > 0,
         }
         for rule, holds in rules.items():
             if not holds:
                 raise ModelError(f"a model description needs {rule}")
+
+    def moved(self, keep: float, confidence: float | None) -> "Description":
+        """With the threshold for another promise, unless that would ruin rejection."""
+        threshold = self.threshold.moved(keep, confidence)
+        falls = threshold.value < self.threshold.value
+        if falls and self.unknowns and self.unknowns.ruined_by(threshold.value):
+            raise SarError(
+                f"keeping {keep * 100:g}% of known chips {self.unknowns.refusal(threshold.value)}: "
+                "keep fewer"
+            )
+        return dataclasses.replace(self, threshold=threshold)
+
+    @property
+    def unknowns_accepted(self) -> str:
+        """What the threshold lets through, as a sentence."""
+        if self.unknowns is None:
+            return (
+                "this model records no made-up unknowns, so nothing shows what its threshold "
+                "accepts: measure that with sar-calib evaluate"
+            )
+        return (
+            f"of made-up unknowns, the threshold accepts {self.unknowns.text(self.threshold.value)}"
+        )
 
     def to_json(self) -> str:
         fields = dataclasses.asdict(self) | {"format_version": FORMAT_VERSION}

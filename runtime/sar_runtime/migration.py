@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sar_runtime.conformal import Threshold
+
 
 def migrate(fields: dict[str, Any]) -> dict[str, Any]:
     """The parsed JSON as this version would have written it. `format_version` stays the file's.
@@ -9,5 +11,12 @@ def migrate(fields: dict[str, Any]) -> dict[str, Any]:
     A field that an older format lacks and that is not set here has a default for "not recorded".
     """
     if fields["format_version"] == 1:
-        fields = fields | {"saturates": fields.get("precision") == "int8"}
+        threshold = fields["threshold"]
+        fields = fields | {
+            "saturates": fields.get("precision") == "int8",
+            "trained_on": None,
+            "calibrated_on": None,
+            # So only a plain export shares its checkpoint's origin: a field threshold left no mark.
+            "origin": Threshold(**threshold | {"scores": tuple(threshold["scores"])}).fingerprint,
+        }
     return fields

@@ -12,6 +12,7 @@ from sar_calib.cli import main
 from sar_calib.stamp import stamp
 from sar_runtime.conformal import Threshold
 from sar_runtime.description import ChipSpec, Description
+from sar_runtime.unknowns import UnknownScores
 
 COLUMNS = {"summary": [0, 1, 2, 3, 4], "score": 3, "other": 5, "block_norms": [5, 3]}
 
@@ -52,6 +53,7 @@ def make_model(tmp_path):
             "threshold": Threshold.calibrate(range(96, 195)),
             "scores": {"main": "score", "other": "other"},
             "outputs": tuple(COLUMNS),
+            "unknowns": UnknownScores.of([-2, -1], [50, 90, 110, 120], 100),
         }
         description = Description(classes, **defaults | fields)
         (tmp_path / name).write_bytes(stamp(model.SerializeToString(), description).content)

@@ -45,7 +45,8 @@ def test_the_worst_mistakes_come_first_with_their_own_pixels(calib, sets):
     calib("evaluate", *sets, "--report", "report.html")
     page = Page(Path("report.html").read_text("utf-8"))
     names = [a["title"] for tag, a in page.tags if tag == "figure"]
-    chips = [np.array(Image.open(name)) for name in names]
+    folders = "known", "near", "near", "known"
+    chips = [np.array(Image.open(Path(*parts))) for parts in zip(folders, names, strict=True)]
     assert [chip[0, 3] for chip in chips] == [140, 200, 100, 99]
     for chip, png in zip(chips, page.images("png"), strict=True):
         assert (
@@ -73,6 +74,18 @@ def test_names_stay_text(calib, make_model, put, tmp_path):
         assert name in done.stdout
 
 
+def test_paths_are_relative_to_the_folders_given(make_model, put, tmp_path):
+    known = put("secret/known/a", [20]).parent
+    (known / "a/cut.png").write_bytes(b"\x89PNG")
+    np.save(known.parent / "stack.npy", [Image.open(next(put("secret/one", [200]).iterdir()))] * 5)
+    unknown = [known.parent / "one", known.parent / "stack.npy"]
+    html = render_report(evaluate(make_model(), known, unknown), "model")
+    assert "secret" not in html
+    assert tmp_path.name not in html
+    for path in ('"a/0000.png"', ">a/cut.png<", '"0001.png"', '"stack.npy[4]"'):
+        assert path in html
+
+
 def test_one_known_chip_that_has_since_gone_still_gives_a_page(make_model, put):
     folder = put("known/a", [100], best=1)
     result = evaluate(make_model(), folder.parent)
@@ -84,7 +97,7 @@ def test_one_known_chip_that_has_since_gone_still_gives_a_page(make_model, put):
 
 @pytest.mark.parametrize(
     ("report", "cause"),
-    [("no/r.html", "cannot write"), (".", "cannot write"), ("model.onnx", "overwrite")],
+    [("no/r.html", "cannot write"), (".", "cannot write"), ("model.onnx", "replace the input")],
 )
 def test_the_output_is_checked_before_any_chip(calib, make_model, report, cause):
     done = calib("evaluate", make_model(), "--known", "nowhere", "--report", report, code=2)

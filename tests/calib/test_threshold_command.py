@@ -1,9 +1,9 @@
-import dataclasses
 import shutil
 
 import onnx
 import pytest
 
+from sar_calib.recalibration import recalibrate
 from sar_runtime.chips import find_files
 from sar_runtime.conformal import Threshold
 from sar_runtime.model_file import ModelFile
@@ -14,18 +14,20 @@ def threshold(path="field.onnx"):
     return ModelFile.open(path).description.threshold
 
 
-@pytest.mark.parametrize("folder", ["site", "site/a", "site/test/a"])
+@pytest.mark.parametrize("folder", ["site", "site/a"])
 def test_only_the_threshold_changes(calib, make_model, put, folder):
     put(folder, range(1, 60))
     done = calib("threshold", make_model(), "site", "-o", "field.onnx")
     old, new = ModelFile.open("model.onnx"), ModelFile.open("field.onnx")
     assert (threshold().value, threshold().scores) == (3, tuple(range(1, 60)))
-    assert (
-        dataclasses.replace(new.description, threshold=threshold("model.onnx")) == old.description
-    )
+    changed = {
+        key for key, value in vars(old.description).items() if vars(new.description)[key] != value
+    }
+    assert changed == {"threshold", "calibrated_on", "origin"}
     assert onnx.load("field.onnx").graph == onnx.load("model.onnx").graph
     assert new.hash != old.hash
-    assert "may accept more unknown" in done.stderr
+    assert "old threshold accepts 0% of distorted chips and 50% of look-alikes" in done.stdout
+    assert "new one 0% of distorted chips and 100% of look-alikes" in done.stdout
     assert ("Accuracy on these chips: 100.0%" in done.stdout) == (folder != "site")
 
 
@@ -33,7 +35,8 @@ def test_a_model_without_evidence_is_calibrated_and_evaluated(calib, make_model,
     put("site/a", range(1, 60), uncertainty=101)
     calib("threshold", make_model(evidential=False), "site", "-o", "field.onnx")
     assert threshold().value == 3
-    assert "96.6%" in calib("evaluate", "field.onnx", "--known", "site", "--report", "r").stdout
+    put("test/a", range(1, 60), uncertainty=101)
+    assert "96.6%" in calib("evaluate", "field.onnx", "--known", "test", "--report", "r").stdout
 
 
 def test_copies_count_once(calib, make_model, put):
@@ -61,6 +64,12 @@ def test_the_models_promise_carries_over_until_it_is_dropped(calib, make_model, 
     assert threshold() == Threshold.calibrate(range(1, 100), 0.9)
 
 
+def test_python_keeps_the_models_promise_too(make_model, put):
+    model = make_model(threshold=Threshold.calibrate(range(100), 0.9, 0.99))
+    made = recalibrate(model, put("site", range(1, 100))).model.description
+    assert made.threshold == Threshold.calibrate(range(1, 100), 0.9, 0.99)
+
+
 def test_invalid_chips_are_left_out_and_reported(calib, make_model, put):
     (put("site", range(1, 20)) / "cut.png").write_bytes(b"\x89PNG")
     assert "cut.png" in calib("threshold", make_model(), "site", "-o", "field.onnx", code=1).stderr
@@ -77,13 +86,16 @@ def test_invalid_chips_are_left_out_and_reported(calib, make_model, put):
         (["site", "--confidence", "0.9"], 2, "at least 45"),
         (["site", "--confidence", "0.9", "--on-average"], 2, "not both"),
         (["foreign"], 2, "the model lacks: ship"),
-        (["dead"], 1, "no evidence for most chips of b"),
+        (["dead"], 1, "chips of b, so it cannot tell them from unknowns: check that these are"),
+        (["split"], 2, "the parts of a split (test, train)"),
     ],
 )
 def test_a_refusal_leaves_the_output_as_it_was(calib, make_model, put, arguments, code, cause):
     put("site", range(1, 30))
     put("foreign/ship", range(1, 30))
     put("dead/b", range(1, 30), uncertainty=101)
+    put("split/train/a", range(1, 30))
+    put("split/test/a", range(1, 30))
     earlier = make_model("field.onnx")
     before = earlier.read_bytes()
     assert cause in calib("threshold", make_model(), *arguments, "-o", earlier, code=code).stderr

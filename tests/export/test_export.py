@@ -61,10 +61,10 @@ def test_another_kept_rate_and_a_fixed_batch_need_no_chips(checkpoint, tmp_path)
 def test_a_mismatch_fails_and_keeps_the_earlier_file(checkpoint, model, tmp_path, monkeypatch):
     checkpoint.network.head.bias.data += 0.5
     monkeypatch.setattr(exporting, "to_onnx", lambda *_: model.read_bytes())
-    (tmp_path / "model.onnx").write_text("earlier")
+    shutil.copy(model, tmp_path)
     with pytest.raises(CheckError, match="differs from PyTorch"):
         export(checkpoint, tmp_path / "model.onnx")
-    assert (tmp_path / "model.onnx").read_text() == "earlier"
+    assert (tmp_path / "model.onnx").read_bytes() == model.read_bytes()
 
 
 def test_another_score_finds_its_split_in_any_folder(checkpoint, demo, chips, tmp_path):

@@ -144,6 +144,8 @@ def test_any_module_exports_from_python(demo, tmp_path):
 
     with pytest.raises(SarError, match="never saw"):
         export(replace(origin, known=origin.data), ChipSpec(64))
+    with pytest.raises(SarError, match="the parts of a split"):
+        export(replace(origin, known=demo / "chips"), ChipSpec(64))
     with pytest.raises(CheckError, match="right on only"):
         export(origin, ChipSpec(32, "resize"))
     made = export(origin, ChipSpec(64)).description

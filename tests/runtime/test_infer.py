@@ -99,7 +99,7 @@ def test_wrong_usage_gives_no_results(run, tiny, arguments, cause):
         (lambda content: b"", "no sar-edge description"),
         (lambda content: content[:-100], "cut short"),
         (lambda content: content.replace(b"ReduceMax", b"ReduceMin"), "checksum"),
-        (lambda content: content.replace(b'_version":1', b'_version":9'), "upgrade sar-edge"),
+        (lambda content: content.replace(b'_version":2', b'_version":9'), "upgrade sar-edge"),
         (lambda content: b"PK\3\4", "sar-export"),
         (lambda content: b"\xff\xd8\xff\xe0 a picture", "not an ONNX file"),
     ],

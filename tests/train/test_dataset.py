@@ -93,13 +93,45 @@ def test_augmentation_follows_the_range_direction(small, direction, turns):
 
 @pytest.mark.parametrize(
     "parts",
-    [("training", "testing"), ("TRAIN_17", "TEST_15"), ("mstar/train", "mstar/test", "unknown")],
+    [
+        ("training", "testing"),
+        ("TRAIN_17", "TEST_15"),
+        ("mstar/train", "mstar/test", "unknown"),
+        ("training", "Val_2"),
+        ("train", "exam"),
+        ("mstar/train", "mstar/eval", "unknown"),
+    ],
 )
 def test_the_parts_of_a_split_are_never_taken_for_classes(small, tmp_path, parts):
     for part in parts:
         shutil.copytree(small, tmp_path / "root" / part)
     with pytest.raises(SarError, match="one part of a split"):
         class_files(tmp_path / "root")
+
+
+@pytest.mark.parametrize("other", ["eval", "dev", "holdout", "Validation"])
+def test_train_is_taken_from_beside_a_part_that_is_held_back(small, tmp_path, other):
+    for part in ("train", other):
+        shutil.copytree(small, tmp_path / "root" / part)
+    assert list(class_files(tmp_path / "root")) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("broken", "cause"),
+    [((6, 6, 6), "18 of 72 chips cannot be used"), ((0, 13, 0), "b has 11 usable chips out of 24")],
+)
+def test_much_of_a_set_is_never_left_out(small, broken, cause):
+    for name, count in zip("abc", broken, strict=True):
+        for file in sorted((small / name).iterdir())[:count]:
+            Image.new("L", (8, 8)).save(file)
+    with pytest.raises(SarError, match=f"{cause}.*too small"):
+        load(small)
+
+
+def test_a_class_copied_into_another_stops(small):
+    shutil.copytree(small / "a", small / "b", dirs_exist_ok=True)
+    with pytest.raises(SarError, match="in two classes"):
+        load(small)
 
 
 def test_shrinking_in_place_keeps_what_selecting_does():

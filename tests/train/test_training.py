@@ -1,3 +1,4 @@
+import filecmp
 import shutil
 import socket
 from dataclasses import replace
@@ -60,12 +61,12 @@ def test_two_ranks_train_one_model(cli, demo, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["model.pt"]
 
 
-def test_a_nan_loss_stops_the_run_and_keeps_the_earlier_file(small, tmp_path, monkeypatch):
+def test_a_nan_loss_stops_the_run_and_keeps_the_earlier_file(small, demo, tmp_path, monkeypatch):
     monkeypatch.setitem(LOSSES, "ce", Loss(lambda logits, *_: logits.sum() * torch.nan, False))
-    (tmp_path / "model.pt").write_text("earlier")
+    earlier = shutil.copy(demo / "model.pt", tmp_path)
     with pytest.raises(CheckError, match="nan in epoch 1"):
         train(small, tmp_path / "model.pt", QUICK)
-    assert (tmp_path / "model.pt").read_text() == "earlier"
+    assert filecmp.cmp(earlier, demo / "model.pt", shallow=False)
 
 
 def test_an_unwritable_output_fails_before_training(small, tmp_path, capsys):
@@ -142,12 +143,14 @@ def test_training_replaces_no_file_unasked(small, demo, tmp_path, monkeypatch):
     shutil.copy(demo / "model.pt", "model.pt")
     assert "already there" in CliRunner().invoke(main, [str(small)]).stderr
     arguments = [str(small), "-o", "model.pt", "--pretrained", "model.pt"]
-    assert "would replace the pretrained" in CliRunner().invoke(main, arguments).stderr
+    assert "would replace the input" in CliRunner().invoke(main, arguments).stderr
     assert (tmp_path / "model.pt").read_bytes() == (demo / "model.pt").read_bytes()
 
 
-def test_our_own_checkpoint_serves_as_pretrained_weights(small, demo, tmp_path):
+def test_our_own_checkpoint_serves_as_pretrained_weights(demo, tmp_path):
     settings = replace(QUICK, epochs=1, pretrained=demo / "model.pt")
-    tuned = train(small, tmp_path / "model.pt", settings, replace(RECIPES["default"], rate=0.0))
+    tuned = train(
+        demo / "chips/test", tmp_path / "model.pt", settings, replace(RECIPES["default"], rate=0.0)
+    )
     before = Checkpoint.load(demo / "model.pt").network.backbone
     assert tuned.network.backbone.blocks[3][0].weight.equal(before.blocks[3][0].weight)

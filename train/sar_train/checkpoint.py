@@ -2,6 +2,7 @@
 
 import dataclasses
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from torch import Tensor
 from sar_calib.fit.network import Network
 from sar_calib.fit.scores import Context, Score, score_type
 from sar_runtime.chips import ReadOptions
+from sar_runtime.chips.hashes import HashFilter
 from sar_runtime.description import METADATA_KEY, Description
-from sar_runtime.errors import ModelError
+from sar_runtime.errors import ModelError, SarError
+from sar_runtime.outputs import CHECKPOINT, Output
 from sar_train.backbones import build_network
-from sar_train.storage import load_tensors, save_tensors
+from sar_train.storage import load_tensors, to_bytes
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,9 @@ class Source:
     training: dict[str, int]
     """Each chip's label, by its hash."""
     calibration: dict[str, int]
+    replaced: tuple[str, ...] = ()
+    """The origins of the checkpoints that the user had this one written over. Their plain exports
+    are out of date, and so may be replaced too."""
 
 
 @dataclass(frozen=True)
@@ -46,14 +52,22 @@ class Checkpoint:
         """The deciding score."""
         return score_type(self.description.score, self.context)(self.context, self.score_state)
 
-    def save(self, path: Path) -> None:
+    def save(self, output: Path | Output) -> "Checkpoint":
+        """Write it, and return it as it was written."""
+        output = output if isinstance(output, Output) else Output(output, CHECKPOINT)
+        source = self.source
+        with suppress(SarError):
+            earlier = Checkpoint.load(output.path)
+            replaced = {*source.replaced, *earlier.source.replaced, earlier.description.origin}
+            source = dataclasses.replace(source, replaced=tuple(sorted(replaced)))
         content = {
             METADATA_KEY: self.description.to_json(),
             "network": self.network.state_dict(),
             "score": self.score_state,
-            "source": dataclasses.asdict(self.source),
+            "source": dataclasses.asdict(source),
         }
-        save_tensors(content, path)
+        output.write(to_bytes(content))
+        return dataclasses.replace(self, source=source)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -73,6 +87,12 @@ class Checkpoint:
             source = Source(
                 **content["source"] | {"read": ReadOptions(**content["source"]["read"])}
             )
+            if description.trained_on is None:  # format 1 has the hashes in `source` alone
+                description = dataclasses.replace(
+                    description,
+                    trained_on=HashFilter(hashes=source.training).text,
+                    calibrated_on=HashFilter(hashes=source.calibration).text,
+                )
             checkpoint = cls(network, description, content["score"], source)
             size = description.chip.size
             checkpoint.score(network.read(torch.ones(1, 1, size, size)))  # fails if it is not whole

@@ -10,7 +10,6 @@ from sar_runtime.chips import ReadOptions
 from sar_runtime.chips.options import read_options
 from sar_runtime.conformal import DEFAULT_KEEP
 from sar_runtime.console import Command, say
-from sar_runtime.errors import SarError
 from sar_runtime.finite import Finite
 from sar_train.recipes import RECIPES, RangeDirection, Settings
 
@@ -56,7 +55,7 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option(
     "--pretrained",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Start from these weights, all but the last layer.",
+    help="Start from these weights (PyTorch or safetensors), all but the last layer.",
 )
 @click.option("--keep", type=SHARE, default=DEFAULT_KEEP, help="Share of known chips to keep.")
 @click.option(
@@ -70,12 +69,8 @@ def main(data: Path, output: Path | None, options: ReadOptions, **settings: Any)
 
     An interrupted run goes on from its last epoch when you repeat the command.
     """
-    if output is None:
-        output = Path("model.pt")
-        if output.exists():
-            raise SarError("model.pt is already there: name the output with -o, even to replace it")
-
-    from sar_train.training import train
+    from sar_train.training import DEFAULT_OUTPUT, train
 
     if train(data, output, Settings(read=options, **settings)):
+        output = output or DEFAULT_OUTPUT
         say(f"wrote {output}; next: sar-export {shlex.quote(str(output))}")

@@ -1,6 +1,5 @@
 """Class folders, decoded once into one tensor."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,9 +13,14 @@ from torch.nn.functional import adaptive_avg_pool2d, normalize
 
 from sar_calib.fit.normalise import GainFree
 from sar_runtime.chips import ReadOptions, SkipCount, labelled_files, load_chips
+from sar_runtime.chips.hashes import chip_hash
 from sar_runtime.console import say
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import SarError
+
+_MOST_LOST, _MOST_LOST_OF_A_CLASS = 0.2, 0.5
+"""Past these shares the folder or the options are at fault, and the rest is no fair sample."""
+_MEND = "mend that, or take those chips out"
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class ChipSet:
 
 
 def class_files(
-    root: Path, part: str = "train", exclude: Collection[str] = ()
+    root: Path, part: str | None = "train", exclude: Collection[str] = ()
 ) -> dict[str, list[str]]:
     """Files by class, without the excluded classes."""
     skipped = SkipCount()
@@ -84,7 +88,9 @@ def class_files(
     return {name: paths for name, paths in files.items() if name not in exclude}
 
 
-def files_of(classes: Sequence[str], root: Path, part: str = "train") -> dict[str, list[str]]:
+def files_of(
+    classes: Sequence[str], root: Path, part: str | None = "train"
+) -> dict[str, list[str]]:
     """Files by class, for just these classes and in their order."""
     files = class_files(root, part)
     if absent := [name for name in classes if name not in files]:
@@ -93,13 +99,23 @@ def files_of(classes: Sequence[str], root: Path, part: str = "train") -> dict[st
 
 
 def load_set(
-    files: Mapping[str, Sequence[str]], spec: ChipSpec, options: ReadOptions, margin: int = 0
+    files: Mapping[str, Sequence[str]],
+    spec: ChipSpec,
+    options: ReadOptions,
+    margin: int = 0,
+    *,
+    mixed: bool = False,
 ) -> ChipSet:
-    """Read files by class. Says what it leaves out: invalid chips, copies, disputed chips."""
+    """Read files by class. Says what it leaves out: invalid chips, copies, disputed chips.
+
+    Stops if that is much of the set or most of a class, unless the wanted chips are `mixed` with
+    any others. Copies do not count, as nothing is lost with them.
+    """
     found: dict[str, int] = {}
     pixels = bytearray()  # grows in place, where stacking a list would need the memory twice
     disputed: dict[str, str] = {}
     faults: list[tuple[int, str]] = []
+    lost: list[tuple[int, str]] = []
     copies = 0
     for label, paths in enumerate(files.values()):
         for name, window in (c for p in paths for c in load_chips(p, spec, options, margin)):
@@ -107,19 +123,20 @@ def load_set(
                 faults.append((label, f"{name}: {window}"))
                 continue
             centre = window[margin : margin + spec.size, margin : margin + spec.size]
-            digest = hashlib.sha256(centre.tobytes()).hexdigest()[:16]
+            digest = chip_hash(centre)
             if digest not in found:
                 found[digest] = label
                 pixels += window.tobytes()
             elif found[digest] == label:
                 copies += 1
             else:
+                if digest not in disputed:
+                    lost.append((found[digest], f"{name}: it is in two classes"))
+                lost.append((label, f"{name}: it is in two classes"))
                 disputed[digest] = name
     counts = Counter(label for digest, label in found.items() if digest not in disputed)
-    for label, name in enumerate(files):
-        if not counts[label]:
-            cause = next((f" ({fault})" for owner, fault in faults if owner == label), "")
-            raise SarError(f"{name} has no usable chips of its own{cause}")
+    if not (mixed and found):
+        _require_most(list(files), counts, faults + lost)
     for _, fault in faults[:5]:
         say(f"invalid: {fault}")
     if faults or copies:
@@ -130,3 +147,19 @@ def load_set(
     windows = torch.frombuffer(pixels, dtype=torch.float32).view(-1, 1, side, side)
     chips = ChipSet(windows, margin, torch.tensor([*found.values()]), tuple(files), tuple(found))
     return chips.shrink(torch.tensor([digest not in disputed for digest in found]))
+
+
+def _require_most(
+    classes: Sequence[str], usable: Counter[int], lost: Sequence[tuple[int, str]]
+) -> None:
+    """`lost` holds the label and the cause for each chip that was left out."""
+    counts = Counter(label for label, _ in lost)
+    for label, name in enumerate(classes):
+        total = usable[label] + counts[label]
+        if not total or counts[label] > _MOST_LOST_OF_A_CLASS * total:
+            cause = next((f" ({cause})" for owner, cause in lost if owner == label), "")
+            raise SarError(
+                f"{name} has {usable[label] or 'no'} usable chips out of {total}{cause}: {_MEND}"
+            )
+    if len(lost) > _MOST_LOST * (total := usable.total() + len(lost)):
+        raise SarError(f"{len(lost)} of {total} chips cannot be used ({lost[0][1]}): {_MEND}")

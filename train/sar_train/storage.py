@@ -11,10 +11,14 @@ from sar_runtime.atomic import write_atomically
 from sar_runtime.errors import ModelError
 
 
-def save_tensors(content: dict[str, Any], path: Path) -> None:
+def to_bytes(content: dict[str, Any]) -> bytes:
     buffer = io.BytesIO()
     torch.save(content, buffer)
-    write_atomically(path, buffer.getvalue())
+    return buffer.getvalue()
+
+
+def save_tensors(content: dict[str, Any], path: Path) -> None:
+    write_atomically(path, to_bytes(content))
 
 
 def load_tensors(path: Path) -> Any:

@@ -1,36 +1,33 @@
 """The table that ends a training run."""
 
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import astuple
+
 import click
-import torch
-from torch import Tensor
 
 from sar_runtime.console import print_table, say
+from sar_runtime.description import ClassFigures
+from sar_runtime.weaknesses import weaknesses
 from sar_train.checkpoint import Checkpoint
-from sar_train.dataset import ChipSet
 
 
-@torch.no_grad()
-def print_summary(checkpoint: Checkpoint, training: ChipSet, held: ChipSet) -> None:
+def print_summary(checkpoint: Checkpoint) -> None:
     """Accuracy and kept rate by class, on the chips that training never saw."""
     description = checkpoint.description
-    readout = checkpoint.network.read(held.chips)
-    right = readout.logits.argmax(1) == held.labels
-    kept = checkpoint.score(readout) >= description.threshold.value
+    trained = Counter(description.classes[label] for label in checkpoint.source.training.values())
 
-    def row(name: str, trained: Tensor, mask: Tensor) -> list[str]:
-        rates = [f"{x[mask].float().mean():.1%}" if mask.any() else "-" for x in (right, kept)]
-        return [name, str(int(trained.sum())), str(int(mask.sum())), *rates]
+    def row(name: str, count: int, figures: Collection[ClassFigures]) -> list[str]:
+        chips, *hits = map(sum, zip(*map(astuple, figures), strict=True))
+        return [name, str(count), str(chips), *(f"{n / chips:.1%}" if chips else "-" for n in hits)]
 
-    rows = [
-        row(name, training.labels == k, held.labels == k) for k, name in enumerate(held.classes)
-    ]
-    rows.append(row("all", training.labels >= 0, held.labels >= 0))
+    rows = [row(name, trained[name], [each]) for name, each in description.held_out.items()]
+    rows.append(row("all", trained.total(), description.held_out.values()))
     print_table(["class", "trained", "held out", "accuracy", "kept"], rows)
     click.echo(
         f"block {description.block} (NormRatio {description.norm_ratios[description.block]:.2f}), "
         f"score {description.score}, threshold {description.threshold.value:.4g}"
     )
-    if unchecked := sorted(set(held.classes) - set(held.names)):
-        say(f"warning: too few chips to hold any out, so nothing checked {', '.join(unchecked)}")
-    if right.float().mean() < 0.8:
-        say("warning: the accuracy is low; check the class folders, the crop and the epochs")
+    click.echo(description.unknowns_accepted)
+    for weakness in weaknesses(description):
+        say(f"warning: {weakness}")

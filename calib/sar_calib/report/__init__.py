@@ -12,6 +12,7 @@ from sar_runtime.chips import ReadOptions
 from sar_runtime.console import printable
 
 __all__ = ["render_report"]
+_INVALID_SHOWN = 100
 
 
 def render_report(evaluation: Evaluation, title: str, options: ReadOptions | None = None) -> str:
@@ -37,5 +38,10 @@ def render_report(evaluation: Evaluation, title: str, options: ReadOptions | Non
         known_table=tables.known_table(evaluation),
         unknown_table=tables.unknown_table(evaluation),
         score_tables=tables.score_tables(evaluation),
+        invalid=[
+            (each.name, each.relative(c.path), c.error)
+            for each in evaluation.answers
+            for c in each.invalid[:_INVALID_SHOWN]
+        ][:_INVALID_SHOWN],
         galleries=worst_mistakes(evaluation, options or ReadOptions()),
     )

@@ -20,6 +20,8 @@ _THUMBNAIL = (128, 128)
 @dataclass(frozen=True)
 class Mistake:
     chip: Chip
+    path: str
+    """Below its set's folder."""
     truth: str
     best_class: str
     score: float
@@ -43,11 +45,16 @@ def worst_mistakes(evaluation: Evaluation, options: ReadOptions) -> list[Gallery
         best_classes = each.best_classes(description.classes).tolist()
         for chip, best, score in zip(each.chips, best_classes, each.column("score"), strict=True):
             if index and score >= threshold:
-                accepted.append(Mistake(chip, chip.label or each.name, best, score))
+                kind = accepted
             elif not index and score < threshold:
-                rejected.append(Mistake(chip, chip.label, best, score))
+                kind = rejected
             elif not index and best != chip.label:
-                wrong.append(Mistake(chip, chip.label, best, score))
+                kind = wrong
+            else:
+                continue
+            kind.append(
+                Mistake(chip, each.relative(chip.name), chip.label or each.name, best, score)
+            )
 
     def gallery(title: str, mistakes: list[Mistake]) -> Gallery:
         worst = heapq.nlargest(_SHOWN, mistakes, key=lambda m: abs(m.score - threshold))

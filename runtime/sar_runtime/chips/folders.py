@@ -22,7 +22,10 @@ _LITTER = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _CHIP_SUFFIX = re.compile("|".join(row.suffixes for row in FORMATS), re.IGNORECASE)
-_PARTS = {"train", "test", "val", "valid", "validation", "unknown", "outliers"}
+_HELD_BACK = r"val(id(ation)?)?|eval(uation)?|dev|(hold|held)[-_ ]?out|calib(ration)?"
+_PART = re.compile(f"train|test|unknown|outliers|{_HELD_BACK}")
+_TRAINING_PART = re.compile("(?<![a-z])train", re.IGNORECASE)
+_OTHER_PART = re.compile(f"(?<![a-z])(test|({_HELD_BACK})(?![a-z]))", re.IGNORECASE)
 
 
 class SkipCount:
@@ -92,9 +95,12 @@ def _walk(root: str, seen: set[_Identity], skip: Skipped) -> Iterator[str]:
 
 
 def labelled_files(
-    root: str | Path, part: str, skipped: Skipped | None = None
+    root: str | Path, part: str | None, skipped: Skipped | None = None
 ) -> dict[str, list[str]]:
-    """Files by class, sorted. If `root` holds train/ and test/, `part` names the one to take."""
+    """Files by class, sorted. If `root` holds train/ and test/, `part` names the one to take.
+
+    None takes neither: a threshold must not use up the test set unasked.
+    """
     skip = skipped or _ignore
     folder = _part_folder(Path(root), part)
     above = _above(folder) | {_identity(folder)}
@@ -121,12 +127,17 @@ def labelled_files(
     return dict(sorted(classes.items()))
 
 
-def _part_folder(root: Path, part: str) -> Path:
+def _part_folder(root: Path, part: str | None) -> Path:
     folders = {entry.name.lower(): entry for entry in _children(root) if _is_folder(entry)}
     split = folders.keys() & {"train", "test"}
     # A lone train/ beside cars/ and trucks/ is a class.
-    if not (len(split) == 2 or (split and folders.keys() <= _PARTS)):
+    if not (len(split) == 2 or (split and all(map(_PART.fullmatch, folders)))):
         return root
+    if part is None:
+        raise SarError(
+            f"{root} holds the parts of a split ({', '.join(f.name for f in folders.values())}), "
+            "and chips that set a threshold cannot test it: name the folder that you mean"
+        )
     if part not in folders:
         raise SarError(f"{root} holds {split.pop()}/ but no {part}/: name the folder of classes")
     return folders[part]
@@ -135,14 +146,19 @@ def _part_folder(root: Path, part: str) -> Path:
 def _refuse_splits(root: Path, folders: list[Path]) -> None:
     """Taken as classes, the parts of a split would train a model that tells train from test."""
 
-    def training_part(siblings: list[Path]) -> Path | None:
-        train, test = (
-            [s for s in siblings if re.search(rf"(?<![a-z]){word}", s.name, re.IGNORECASE)]
-            for word in ("train", "test")
-        )
-        return train[0] if train and test and train != test else None
-
     inside = {folder: _subfolders(folder) for folder in folders}
+    names = {folder: {below.name for below in inside[folder]} for folder in folders}
+
+    def training_part(siblings: list[Path]) -> Path | None:
+        for train in (each for each in siblings if _TRAINING_PART.search(each.name)):
+            for other in set(siblings) - {train}:
+                # Whatever the other part is called, it has the same class folders.
+                if _OTHER_PART.search(other.name) or names.get(train, set()) & names.get(
+                    other, set()
+                ):
+                    return train
+        return None
+
     for siblings in ([folder for folder in folders if inside[folder]], *inside.values()):
         if part := training_part(siblings):
             raise SarError(

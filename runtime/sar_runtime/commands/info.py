@@ -8,6 +8,7 @@ import click
 
 from sar_runtime.console import print_table, printable
 from sar_runtime.model_file import ModelFile
+from sar_runtime.weaknesses import weaknesses
 
 
 @click.command()
@@ -21,6 +22,10 @@ def info(model: str, as_json: bool) -> None:
         return
     for label, text in _facts(file):
         click.echo(f"{label:15}{printable(text)}")
+    if figures := file.description.held_out:
+        click.echo()
+        counts = [(name, *map(str, dataclasses.astuple(each))) for name, each in figures.items()]
+        print_table(("class", "held out", "right", "kept"), counts)
     click.echo()
     block, ratios = file.description.block, file.description.norm_ratios
     rows = [(name, f"{ratio:.3f}", "selected" * (name == block)) for name, ratio in ratios.items()]
@@ -28,8 +33,15 @@ def info(model: str, as_json: bool) -> None:
 
 
 def _record(file: ModelFile) -> dict[str, Any]:
-    record = dataclasses.asdict(dataclasses.replace(file.description, probes=None))
-    del record["probes"]
+    model = file.description
+    record = dataclasses.asdict(model)
+    for bulky in ("probes", "unknowns", "trained_on", "calibrated_on"):
+        del record[bulky]
+    shares = model.unknowns and model.unknowns.accepted(model.threshold.value)
+    record["unknowns_accepted"] = shares and dict(
+        zip(("distorted", "look_alikes"), shares, strict=True)
+    )
+    record["warnings"] = weaknesses(model)
     record["threshold"]["chips"] = len(record["threshold"].pop("scores"))
     return {"model": file.hash, "bytes": len(file.content), **record}
 
@@ -51,6 +63,8 @@ def _facts(file: ModelFile) -> list[tuple[str, str]]:
         ("network", f"{model.arch}, {model.loss} loss, {model.recipe} recipe"),
         ("score", model.score),
         ("threshold", f"{threshold.value:.6g}: {promise} (set on {len(threshold.scores):,})"),
+        ("accepts", model.unknowns.text(threshold.value) if model.unknowns else "not recorded"),
+        *(("warning", text) for text in weaknesses(model)),
         ("scores", ", ".join(model.scores)),
         ("outputs", ", ".join(model.outputs)),
         *(("" if index else "from training", text) for index, text in enumerate(derived)),
