@@ -1,17 +1,23 @@
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
 
 from sar_runtime import BackendError, InvalidChipError, ModelError, Recognizer, Result, SarError
 from sar_runtime.conformal import Threshold
+from sar_runtime.description import ChipSpec
 
 BAD = {
     "constant": np.full((16, 16), 7, np.uint8),
     "NaN": np.where(np.eye(16), np.nan, 1.0),
     "infinite": np.where(np.eye(16), np.inf, 1.0),
     "empty": np.zeros((0, 0)),
+    "no bands": np.ones((16, 16, 0)),
     "tiny": np.eye(3),
     "row": np.arange(16.0),
     "words": np.full((16, 16), "a"),
@@ -95,6 +101,43 @@ def test_a_bad_chip_is_invalid_and_leaves_its_neighbours_alone(recognizer, chip,
         recognizer.run([BAD[bad]], ["score"])
 
 
+@pytest.fixture(scope="module")
+def models(make_model):
+    specs = ChipSpec(16), ChipSpec(16, "resize"), ChipSpec(16, "resize", eight_bit=True)
+    return [make_model(chip=spec) for spec in specs]
+
+
+@settings(deadline=None, max_examples=300)
+@given(
+    pixels=arrays.arrays(
+        arrays.scalar_dtypes() | st.sampled_from(["u1", "f4", "g", "G", "U2", "f4,f4"]),
+        st.lists(st.sampled_from([0, 1, 2, 3, 4, 5, 16]), max_size=4).map(tuple)
+        | st.integers(0, 5).flatmap(lambda n: st.sampled_from([(16, 16, n), (n, 16, 16)])),
+    ),
+    form=st.sampled_from([np.asarray, np.ma.masked_array, np.transpose, np.ndarray.tolist]),
+    model=st.integers(0, 2),
+    options=st.fixed_dictionaries(
+        {},
+        optional={
+            "scale": st.sampled_from(["power", "db"]),
+            "band": st.integers(1, 3),
+            "iq": st.booleans(),
+            "max_side": st.just(8),
+        },
+    ),
+)
+@example(np.ones((16, 16, 0)), np.asarray, 0, {"iq": True})
+@example(np.ones((0, 16, 16)), np.ma.masked_array, 1, {})
+def test_any_array_gets_a_result_and_an_odd_shape_is_invalid(models, pixels, form, model, options):
+    with Recognizer(models[model], "cpu", 1, **options) as recognizer, warnings.catch_warnings():
+        warnings.simplefilter("error")
+        result = recognizer.predict(form(pixels))
+        assert recognizer.predict_batch([form(pixels)]) == [result]
+    if not pixels.size or pixels.ndim not in (2, 3):
+        assert result.decision == "invalid"
+    assert (result.decision == "invalid") == bool(result.error)
+
+
 @pytest.mark.parametrize("value", [float("nan"), float("inf")])
 def test_an_answer_that_is_not_finite_is_never_known(recognizer, value):
     assert recognizer.decide([0, 0.5, 1, value, 0.1]).decision == "invalid"
@@ -134,8 +177,8 @@ def test_run_gives_outputs_by_name_across_batches(recognizer, chip):
 def test_files_come_back_in_order(recognizer, png, tmp_path, count):
     files = [str(png(tmp_path / f"{n:02}.png", n + 2)) for n in range(count)]
     expected = [(file, n + 2) for n, file in enumerate(files)]
-    for given in (files, tmp_path, str(tmp_path)):
-        assert [(r.path, r.score) for r in recognizer.predict_files(given)] == expected
+    for paths in (files, tmp_path, str(tmp_path)):
+        assert [(r.path, r.score) for r in recognizer.predict_files(paths)] == expected
 
 
 def test_files_are_read_at_most_two_batches_ahead(recognizer, png, tmp_path):

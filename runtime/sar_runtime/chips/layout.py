@@ -38,8 +38,7 @@ def is_stack(shape: Shape, dtype: "np.dtype[Any]", options: ReadOptions) -> bool
     check_type(dtype)
     if len(shape) not in (2, 3, 4):
         raise InvalidChipError(f"an array of shape {shape} is neither a chip nor a stack of chips")
-    if min(shape) < 1:
-        raise InvalidChipError(f"the array is empty (shape {shape})")
+    _check_filled(shape)
     stack = len(shape) == 4
     if len(shape) == 3 and shape[2] > MAX_BANDS:
         stack = shape[0] > MAX_BANDS or not (options.band or options.iq)
@@ -58,6 +57,11 @@ def bands_last(pixels: Pixels) -> Pixels:
     return pixels if pixels.ndim == 2 else pixels.transpose(_axes(pixels.shape))
 
 
+def _check_filled(shape: Shape) -> None:
+    if 0 in shape:
+        raise InvalidChipError(f"the array is empty (shape {shape})")
+
+
 def _axes(shape: Shape) -> Shape:
     if len(shape) == 3 and min(shape[0], shape[2]) <= MAX_BANDS:
         return (0, 1, 2) if shape[2] <= MAX_BANDS else (1, 2, 0)
@@ -68,6 +72,7 @@ def _axes(shape: Shape) -> Shape:
 
 def one_band(pixels: Pixels, options: ReadOptions) -> Pixels:
     """The H×W band to judge, out of H×W or H×W×C. Never a guess between bands that differ."""
+    _check_filled(pixels.shape)
     if pixels.ndim == 2:
         if options.band in (None, 1):
             return pixels
