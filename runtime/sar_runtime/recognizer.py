@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sar_runtime.backends import open_backend
+from sar_runtime.backends import Backend
+from sar_runtime.backends.handle import Handle
 from sar_runtime.chips import Floats, Loaded, ReadOptions, Skipped, find_files, fit_chip, load_chips
 from sar_runtime.description import SUMMARY, Scale
 from sar_runtime.errors import InvalidChipError, SarError
@@ -24,6 +25,8 @@ PathLike = str | os.PathLike[str]
 
 class Recognizer:
     """Names a chip's class or says that it is unknown. Safe to share between threads.
+
+    It may be pickled or inherited by a fork, and then opens a back end in the other process.
 
     `keep` moves the threshold to keep that share of known chips. `scale`, `band`, `iq` and
     `max_side` are those of `ReadOptions`. At most `batch` chips go through the graph at a time.
@@ -55,16 +58,25 @@ class Recognizer:
         self.threshold = stored = self.description.threshold
         if keep is not None:
             self.threshold = stored.moved(keep, stored.confidence)
-        self.backend = open_backend(
-            self.model, backend, threads, spin=spin, provider_options=provider_options, cache=cache
-        )
+        settings = {
+            "threads": threads,
+            "spin": spin,
+            "provider_options": dict(provider_options or {}),
+            "cache": None if cache is None else os.fspath(cache),
+        }
+        self._handle = Handle(self.model, backend, settings)
+
+    @property
+    def backend(self) -> Backend:
+        """The back end that runs the graph in this process."""
+        return self._handle.get()
 
     def predict(self, chip: NDArray[Any]) -> Result:
         """Judge one H×W chip. A bad chip gives an `invalid` result, never an exception."""
         fitted = self._fit(chip)
         if isinstance(fitted, InvalidChipError):
             return self._invalid(fitted)
-        return self.decide(self.backend.run(fitted[None, None], _SUMMARY)[0].tolist()[0])
+        return self.decide(self._handle.get().run(fitted[None, None], _SUMMARY)[0].tolist()[0])
 
     def predict_batch(self, chips: Iterable[NDArray[Any]]) -> list[Result]:
         """Judge an N×H×W array, or chips of mixed sizes: one result for each, in order."""
@@ -139,7 +151,7 @@ class Recognizer:
 
     def close(self) -> None:
         """Free the back end. Closing twice is harmless."""
-        self.backend.close()
+        self._handle.close()
 
     def __enter__(self) -> "Recognizer":
         return self

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sar_runtime.backends import fork
 from sar_runtime.backends.base import Backend, Settings, default_threads, one_line
 from sar_runtime.backends.engine_cache import has_engine
 from sar_runtime.backends.nvidia import require_driver
@@ -31,6 +32,7 @@ BACKENDS = {
     "webgpu": _Row("ort", "WebGpu"),
 }
 """A back end's libraries are installed by the extra of the same name."""
+_ON_CPU = {"cpu", *(f"{name}ExecutionProvider" for name in ("CPU", "Xnnpack", "Dnnl", "ACL"))}
 
 
 def open_backend(
@@ -133,9 +135,18 @@ def _start(model: ModelFile, name: str, settings: Settings) -> Backend:
     row = BACKENDS.get(name, _Row("ort", "Provider"))
     if row.nvidia:
         require_driver()
+    if on_device := _on_device(name, settings):
+        fork.require_own_driver()
     start = getattr(importlib.import_module(f"{__name__}.{row.module}"), row.class_name)
     backend: Backend = start(model, settings) if name in BACKENDS else start(model, settings, name)
+    fork.track(backend, on_device)
     return backend
+
+
+def _on_device(name: str, settings: Settings) -> bool:
+    if name == "openvino":
+        return settings.provider_options.get("device", "CPU") != "CPU"
+    return name not in _ON_CPU
 
 
 def _cause(error: Exception, name: str) -> str:

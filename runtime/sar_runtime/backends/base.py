@@ -58,6 +58,8 @@ class Backend(ABC):
     """The hardware and the library, in words."""
     probe_error: float | None = None
     """The largest relative error on the model's probes, once they are checked."""
+    inherited = False
+    """Whether a fork copied it from the process that opened it."""
 
     def __init__(self, model: ModelFile, sizes: Sequence[int] = ()) -> None:
         """`sizes` are the only batch sizes that `_run` gets, smallest first. Empty means any."""
@@ -99,6 +101,15 @@ class Backend(ABC):
                 self._closed = True
                 self._release()
 
+    @property
+    def closed(self) -> bool:
+        return self._closed
+
+    def abandon(self) -> None:
+        """Close it in a forked child, and free nothing: its threads and device are the parent's."""
+        self._lock = threading.Lock()  # The thread that held the old one is gone.
+        self._closed = self.inherited = True
+
     def __enter__(self: _Self) -> _Self:
         return self
 
@@ -115,7 +126,8 @@ class Backend(ABC):
 
     def _require_open(self) -> None:
         if self._closed:
-            raise BackendError(f"the {self.name} back end is closed")
+            state = "was opened before a fork" if self.inherited else "is closed"
+            raise BackendError(f"the {self.name} back end {state}")
 
     def _pieces(self, chips: Floats) -> list[Floats]:
         """The chips in batches of the allowed sizes. The last is padded with its last chip."""
