@@ -111,6 +111,21 @@ def test_a_fork_while_another_thread_holds_the_lock_and_a_recognizer_of_its_own(
 
 
 @forks
+def test_a_fork_waits_for_the_run_in_progress(program):
+    body = """
+        recognizer = Recognizer(model, "CPUExecutionProvider")
+        running, ended = threading.Event(), []
+        recognizer.backend._run = lambda *_: (running.set(), time.sleep(0.2), ended.append(1))
+        batch = np.ones((1, 1, *[recognizer.description.chip.size] * 2), np.float32)
+        threading.Thread(target=recognizer.backend.run, args=(batch, [])).start()
+        running.wait()
+        in_child(lambda: sys.exit(not ended))
+        recognizer.close()
+    """
+    program(body)
+
+
+@forks
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_a_pool_answers_as_its_parent_does(program, backend, method):
     body = f"""

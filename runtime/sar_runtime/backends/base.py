@@ -3,7 +3,7 @@
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -104,6 +104,13 @@ class Backend(ABC):
     @property
     def closed(self) -> bool:
         return self._closed
+
+    def pause(self, seconds: float) -> Callable[[], None] | None:
+        """Wait for the run in progress and hold up the next, until the result is called.
+
+        None if the run takes longer than `seconds`.
+        """
+        return self._lock.release if self._lock.acquire(timeout=seconds) else None
 
     def abandon(self) -> None:
         """Close it in a forked child, and free nothing: its threads and device are the parent's."""

@@ -7,12 +7,17 @@ import ctypes
 import os
 import sys
 import threading
+import time
 import weakref
 from contextlib import suppress
 
 from sar_runtime.backends.base import Backend
 from sar_runtime.errors import BackendError
 
+_RUN_SECONDS = 2.0
+"""How long a fork waits for a back end's run to end."""
+_TBB_SECONDS = 0.03
+"""After a run, TBB's threads take locks on their way to sleep, and nothing tells when they have."""
 _backends: "weakref.WeakValueDictionary[int, Backend]" = weakref.WeakValueDictionary()
 _forking = threading.local()
 _device_owner: int | None = None
@@ -39,10 +44,16 @@ def require_own_driver() -> None:
 def _hold() -> None:
     # The child drops what only other threads refer to before `_abandon` runs.
     _forking.held = [reference() for reference in _backends.valuerefs()]
+    # A library that is copied in mid-run may hold locks that nobody in the child will release.
+    _forking.resumes = [backend.pause(_RUN_SECONDS) for backend in filter(None, _forking.held)]
+    if "openvino" in sys.modules:
+        time.sleep(_TBB_SECONDS)
 
 
 def _let_go() -> None:
-    _forking.held = []
+    for resume in filter(None, _forking.resumes):
+        resume()
+    _forking.held = _forking.resumes = []
 
 
 def _abandon() -> None:
