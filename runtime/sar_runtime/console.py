@@ -3,13 +3,16 @@
 import os
 import signal
 import sys
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FrameType
 from typing import IO, Any, NoReturn
 
 import click
 
 from sar_runtime.errors import SarError
+from sar_runtime.stderr import protect_stderr
 
 _EXTRAS = {
     "torch": "train",
@@ -50,6 +53,10 @@ def print_table(
 class Command(click.Command):
     """A command that ends with one line and an exit code where Python would give a traceback."""
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        protect_stderr()
+        return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         previous = signal.signal(signal.SIGTERM, _terminate)
         try:
@@ -78,6 +85,35 @@ class Command(click.Command):
 
 class Group(Command, click.Group):
     """A group whose subcommands end as `Command` does."""
+
+
+@contextmanager
+def finishing(grace: float = 5.0) -> Iterator[None]:
+    """Put off Ctrl-C and SIGTERM until the block ends, a second one comes or `grace` s pass."""
+    timers: list[threading.Timer] = []
+    caught: list[int] = []
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def put_off(number: int, _frame: FrameType | None) -> None:
+        restore()
+        caught.append(number)
+        timers.append(threading.Timer(grace, signal.pthread_kill, (threading.get_ident(), number)))
+        timers[-1].start()
+
+    previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        for number in previous:
+            signal.signal(number, put_off)
+        yield
+    finally:
+        restore()
+        for timer in timers:
+            timer.cancel()
+    if caught:
+        signal.raise_signal(caught[0])
 
 
 def _terminate(number: int, _frame: FrameType | None) -> NoReturn:
