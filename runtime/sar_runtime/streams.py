@@ -3,14 +3,23 @@
 import codecs
 import os
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, nullcontext
 from io import BufferedIOBase
 from itertools import count
+from pathlib import Path
 from typing import IO
 
-from sar_runtime.chips import Loaded, LostStreamError, Skipped, is_chip_file, load_array, read_npy
-from sar_runtime.console import say
+from sar_runtime.chips import (
+    Loaded,
+    LostStreamError,
+    ReadOptions,
+    Skipped,
+    is_chip_file,
+    load_array,
+    read_npy,
+)
+from sar_runtime.console import finishing, say
 from sar_runtime.errors import CheckError, InvalidChipError, SarError
 from sar_runtime.formats import Writer
 from sar_runtime.monitor import Monitor
@@ -74,12 +83,21 @@ def from_arrays(stream: IO[bytes], recognizer: Recognizer) -> Iterator[Arrival]:
 
 
 def from_folder(
-    folder: str, recognizer: Recognizer, skipped: Skipped, settle: float = 0.1
-) -> Iterator[Arrival]:
-    """Each chip file below a folder once its writer has finished, for ever."""
+    folder: str,
+    recognizer: Recognizer,
+    skipped: Skipped,
+    settle: float = 0.1,
+    state: Path | None = None,
+    output: int | None = None,
+) -> Generator[Arrival, None, None]:
+    """Each chip file below a folder once its writer has finished, for ever.
+
+    With a `state` file it goes on where it stopped. An arrival counts as answered, on the
+    descriptor `output`, when the next is asked for.
+    """
     from sar_runtime.watch import FolderWatch
 
-    def load(files: list[str]) -> Iterator[Loaded]:
+    def load(files: list[str], answered: list[str]) -> Iterator[Loaded]:
         for file in files:
             chips = recognizer.load(file) if is_chip_file(file) else iter(())
             first = next(chips, None)
@@ -90,11 +108,36 @@ def from_folder(
             else:
                 yield first
                 yield from chips
+                answered.append(file)
 
-    with closing(FolderWatch(folder, settle, recognizer.batch)) as watch:
+    with ExitStack() as stack:
+        ledger = None
+        if state:
+            from sar_runtime.ledger import Ledger
+
+            ledger = stack.enter_context(closing(Ledger(state, folder, _job(recognizer), output)))
+        watch = stack.enter_context(closing(FolderWatch(folder, settle, recognizer.batch, ledger)))
         say(f"watching {folder}")
+        if not state:
+            say("a restart will judge every file again: --state FILE goes on where it stopped")
+        elif watch.passed:
+            say(
+                f"resuming after {watch.passed:,} judged file{'s' * (watch.passed > 1)}: "
+                f"to start over, stop and delete {state}"
+            )
         for files in watch:
-            yield None, load(files)
+            answered: list[str] = []
+            # A stop between the results and their record would repeat them.
+            with finishing() if state else nullcontext():
+                yield None, load(files, answered)
+                watch.record(answered)
+
+
+def _job(recognizer: Recognizer) -> str:
+    """What a result depends on besides its file. An option at its default is left out."""
+    defaults = vars(ReadOptions())
+    chosen = [item for item in vars(recognizer.options).items() if item[1] != defaults[item[0]]]
+    return repr((recognizer.model.hash, recognizer.threshold.value, sorted(chosen)))
 
 
 def answer(

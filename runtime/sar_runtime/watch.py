@@ -9,13 +9,18 @@ import stat
 import sys
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sar_runtime.chips import is_litter
 from sar_runtime.console import say
 from sar_runtime.errors import SarError
+from sar_runtime.uploads import delivers
+
+if TYPE_CHECKING:
+    from sar_runtime.ledger import Ledger
 
 QUIET = 5.0
 """Seconds that a file must rest if it is empty, or if nothing shows that its writer is done."""
@@ -31,27 +36,38 @@ class FolderWatch:
     """Iterate for lists of at most `batch` finished files, those present at the start included.
 
     A file is finished when nobody has it open for writing and it has rested for `settle` seconds.
+    Those that `ledger` holds are passed over, and counted in `passed`.
     """
 
-    def __init__(self, root: str | os.PathLike[str], settle: float = 0.1, batch: int = 32) -> None:
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        settle: float = 0.1,
+        batch: int = 32,
+        ledger: "Ledger | None" = None,
+    ) -> None:
         if sys.platform != "linux":
             raise SarError("--watch needs Linux: elsewhere, send paths to standard input")
         from inotify_simple import INotify, flags
 
         self._settle, self._batch, self._flags = settle, batch, flags
         self._root = os.fspath(root)
+        self._ledger = ledger
+        self.passed = 0
+        # Each watch's folder, relative to the root.
         self._folders: dict[int, str] = {}
         # For each waiting file, how long it must rest if the kernel cannot say who writes to it.
         self._waiting: dict[_Key, float] = {}
         self._due: list[tuple[float, _Key]] = []
         self._reported: OrderedDict[int, None] = OrderedDict()
-        self._latest: dict[str, tuple[_Key, int]] = {}
+        self._latest: dict[str, tuple[_Key, os.stat_result]] = {}
         self._missing: dict[_Key, bool] = {}
-        self._renamed: dict[int, bool] = {}
+        # By a rename's cookie, the place that a file left, or None if it was still waiting.
+        self._renamed: dict[int, tuple[str, str] | None] = {}
         self._caught_up = time.time()
         self._inotify = INotify()
         try:
-            self._root_watch = self._add(self._root)
+            self._add_tree("")
         except BaseException:
             self.close()
             raise
@@ -69,6 +85,8 @@ class FolderWatch:
         read_at = time.time()
         for event in events:
             self._take(*event)
+        if self._ledger:
+            self._ledger.commit()
         self._caught_up = read_at
         self._latest.clear()
         files: list[str] = []
@@ -81,76 +99,102 @@ class FolderWatch:
 
     def retract(self, path: str) -> None:
         """Take back a file of the latest list that moved before it could be read."""
-        key, version = self._latest.pop(path)
-        self._reported.pop(version, None)
+        key, facts = self._latest.pop(path)
+        self._reported.pop(_version(key, facts), None)
         self._expect(key, 0)
+
+    def record(self, paths: Iterable[str]) -> None:
+        """Enter in the ledger these files of the latest list, whose results are written."""
+        if self._ledger:
+            files = (self._latest[path] for path in paths)
+            self._ledger.add((self._place(key), facts) for key, facts in files)
 
     def close(self) -> None:
         self._inotify.close()
 
-    def _add(self, folder: str, changed_since: float = math.inf) -> int:
-        """Watch a folder, then list it, so that no file falls between the two.
+    def _place(self, key: _Key) -> tuple[str, str]:
+        return self._folders[key[0]], key[1]
+
+    def _add_tree(self, top: str, changed_since: float = math.inf) -> None:
+        """Watch a folder and all below it, at any depth. Only the root must be there."""
+        folders = [top]
+        while folders:
+            folder = folders.pop()
+            try:
+                folders += self._add(folder, changed_since)
+            except OSError as error:
+                if not folder:
+                    raise
+                if not isinstance(error, FileNotFoundError | NotADirectoryError):
+                    say(f"warning: cannot watch {error.filename}: {error.strerror}")
+
+    def _add(self, folder: str, changed_since: float) -> list[str]:
+        """Watch a folder, then list it, so that no file falls between the two. Gives subfolders.
 
         In a folder that is watched already, only files changed since the given time are new.
         """
+        path = str(Path(self._root, folder))
         flags = self._flags
         mask = (
             flags.CLOSE_WRITE | flags.CREATE | flags.MOVED_FROM | flags.MOVED_TO | flags.MOVE_SELF
         )
         try:
-            watch: int = self._inotify.add_watch(folder, mask | flags.ONLYDIR)
+            watch: int = self._inotify.add_watch(path, mask | flags.ONLYDIR)
         except OSError as error:
             if error.errno == errno.ENOSPC:
-                raise SarError(
-                    f"cannot watch {folder}: raise fs.inotify.max_user_watches"
-                ) from None
-            raise OSError(error.errno, error.strerror, folder) from None
-        is_new = watch not in self._folders
+                raise SarError(f"cannot watch {path}: raise fs.inotify.max_user_watches") from None
+            raise OSError(error.errno, error.strerror, path) from None
+        earlier = self._folders.get(watch)
         self._folders[watch] = folder
-        with os.scandir(folder) as entries:
+        if self._ledger and earlier is not None and earlier != folder:
+            self._ledger.move_folder(earlier, folder)
+        below = []
+        with os.scandir(path) as entries:
             for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    self._add_below(folder, entry.name, changed_since)
-                else:
-                    with suppress(OSError):
-                        if is_new or entry.stat().st_ctime >= changed_since:
-                            self._expect((watch, entry.name), QUIET)
-        return watch
+                if is_litter(entry.name):
+                    continue
+                with suppress(OSError):
+                    if entry.is_dir(follow_symlinks=False):
+                        below.append(str(Path(folder, entry.name)))
+                    elif earlier is None or entry.stat().st_ctime >= changed_since:
+                        self._find((watch, entry.name), entry)
+        return below
 
-    def _add_below(self, parent: str, name: str, changed_since: float = math.inf) -> None:
-        if not is_litter(name):
-            try:
-                self._add(str(Path(parent, name)), changed_since)
-            except (FileNotFoundError, NotADirectoryError):
-                pass
-            except OSError as error:
-                say(f"warning: cannot watch {error.filename}: {error.strerror}")
+    def _find(self, key: _Key, entry: os.DirEntry[str]) -> None:
+        with suppress(OSError):
+            if self._ledger and self._ledger.has(self._place(key), entry.stat()):
+                self.passed += 1
+                return
+        self._expect(key, QUIET)
 
     def _take(self, watch: int, mask: int, cookie: int, name: str) -> None:
         flags, key = self._flags, (watch, name)
         if mask & flags.Q_OVERFLOW:
             say("warning: file events were lost, so the watched folder is listed again")
-            self._add(self._root, self._caught_up - 1)
+            self._add_tree("", self._caught_up - 1)
         elif mask & (flags.IGNORED | flags.MOVE_SELF):
-            if watch == self._root_watch:
+            if self._folders.get(watch) == "":
                 raise SarError(f"the watched folder {self._root} was removed, moved or unmounted")
             if mask & flags.IGNORED:
                 self._folders.pop(watch, None)
         elif watch not in self._folders:
             return
         elif mask & flags.ISDIR:
-            if not mask & flags.MOVED_FROM:
-                self._add_below(self._folders[watch], name)
+            if not mask & flags.MOVED_FROM and not is_litter(name):
+                self._add_tree(str(Path(*self._place(key))))
         elif mask & flags.MOVED_FROM:
             # The two halves of a rename come close together, or the file has left for good.
             if len(self._renamed) > 64:
                 del self._renamed[next(iter(self._renamed))]
             self._missing.pop(key, None)
-            self._renamed[cookie] = not is_litter(name) and self._waiting.pop(key, None) is None
+            was_waiting = self._waiting.pop(key, None) is not None
+            self._renamed[cookie] = None if was_waiting else self._place(key)
         elif mask & flags.CREATE:
             self._expect(key, math.inf)
-        elif not self._renamed.pop(cookie, False):
+        elif (old := self._renamed.pop(cookie, None)) is None or delivers(old[1], name):
             self._expect(key, 0)
+        elif self._ledger:
+            self._ledger.move(old, self._place(key))
 
     def _expect(self, key: _Key, patience: float, delay: float | None = None) -> None:
         if not is_litter(key[1]):
@@ -164,16 +208,18 @@ class FolderWatch:
         patience = self._waiting.pop(key)
         was_missing = self._missing.pop(key, False)
         try:
-            path = Path(self._folders[key[0]], key[1])
+            path = Path(self._root, *self._place(key))
             if not stat.S_ISREG(path.stat().st_mode):
                 return None
             writing = _is_open_for_writing(path)
             facts = path.stat()
-        except (KeyError, OSError):
+        except (KeyError, OSError) as error:
             # A rename that has not been read yet may still say where it went.
             if not was_missing:
                 self._missing[key] = True
                 self._expect(key, patience)
+            elif isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
+                say(f"warning: cannot read {error.filename}: {error.strerror}")
             return None
         if writing is None and patience == math.inf:
             # A new file's close will be reported, but a link is never opened.
@@ -186,14 +232,18 @@ class FolderWatch:
         if writing or -1 < age < rest:
             self._expect(key, patience, _RETRY if writing else min(_RETRY, rest - age))
             return None
-        version = hash((key, facts.st_ino, facts.st_size, facts.st_mtime_ns))
+        version = _version(key, facts)
         if version in self._reported:
             return None
         self._reported[version] = None
         if len(self._reported) > _REMEMBERED:
             self._reported.popitem(last=False)
-        self._latest[str(path)] = key, version
+        self._latest[str(path)] = key, facts
         return str(path)
+
+
+def _version(key: _Key, facts: os.stat_result) -> int:
+    return hash((key, facts.st_ino, facts.st_size, facts.st_mtime_ns))
 
 
 def _is_open_for_writing(path: Path) -> bool | None:

@@ -134,9 +134,9 @@ def start(tiny):
     """Start `sar-runtime infer` on pipes. `answer()` waits for its next line of output."""
     started = []
 
-    def launch(*arguments, read=True):
-        command = [Path(sys.executable).with_name("sar-runtime"), "infer", tiny, *arguments]
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    def launch(*arguments, read=True, model=tiny, **streams):
+        command = [Path(sys.executable).with_name("sar-runtime"), "infer", model, *arguments]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams
         process = subprocess.Popen(list(map(str, command)), bufsize=0, **pipes)
         started.append(process)
         lines = queue.Queue()

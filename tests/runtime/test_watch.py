@@ -1,6 +1,8 @@
 import json
 import os
+import re
 import shutil
+import subprocess
 import sys
 import time
 from contextlib import closing
@@ -9,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from sar_runtime import Recognizer, SarError, streams, watch
+from sar_runtime.uploads import delivers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
 
@@ -112,6 +115,74 @@ def test_a_file_renamed_or_linked_into_place_comes_under_its_last_name(
     png(root.parent / "outside.png").rename(root / "e.png")
     os.link(png(root.parent / "linked.png"), root / "f.png")
     assert news(6) == [f"{name}.png" for name in "abcdef"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["g.png.x7Qa", "4f1c9e", "g.png_", "~g.png", "g.new.png", "tmpk2_9xq.png", "upload-17.png"],
+)
+def test_a_file_that_rested_under_any_temporary_name_comes_under_its_last(
+    watching, root, png, name
+):
+    news = watching()
+    png(root / name)
+    assert news(1) == [name]
+    (root / name).rename(root / "g.png")
+    assert news(1) == ["g.png"]
+
+
+def test_well_known_temporary_endings_never_come(watching, root, png):
+    news = watching()
+    endings = ["filepart", "TEMP", "download", "uploading", "_COPYING_", "!qB"]
+    files = [png(root / f"{index}.png.{ending}") for index, ending in enumerate(endings)]
+    assert news() == []
+    for file in files:
+        file.rename(file.with_suffix(""))
+    assert news(6) == [f"{index}.png" for index in range(6)]
+
+
+@pytest.mark.parametrize("name", ["a.png", "part1.png", "T72_a.png", "HB03333.015", "chip"])
+@pytest.mark.parametrize("filed", ["{}.done", "T72_{}", "{}"])
+def test_a_name_that_only_gains_something_is_no_delivery(name, filed):
+    assert not delivers(name, filed.format(name))
+
+
+@pytest.fixture
+def nest(root):
+    """Make folders within each other, past the longest path too, and open the innermost."""
+
+    def make(name, depth):
+        folder = os.open(root, os.O_RDONLY)
+        for _ in range(depth):
+            os.mkdir(name, dir_fd=folder)
+            above, folder = folder, os.open(name, os.O_RDONLY, dir_fd=folder)
+            os.close(above)
+        opened.append(folder)
+        return Path(f"/proc/self/fd/{folder}")
+
+    opened = []
+    yield make
+    for folder in opened:
+        os.close(folder)
+    subprocess.run(["rm", "-rf", root], check=True)  # shutil.rmtree recurses
+
+
+def test_folders_of_any_depth_are_followed(watching, nest):
+    (nest("a", 1200) / "old.png").write_bytes(b"x")
+    news = watching()
+    (nest("b", 1200) / "new.png").write_bytes(b"x")
+    assert news(2) == ["a/" * 1200 + "old.png", "b/" * 1200 + "new.png"]
+
+
+def test_a_path_that_is_too_long_is_named_and_the_rest_go_on(watching, root, nest, png, capsys):
+    fits = (4095 - len(str(root))) // 101
+    (nest("a" * 100, fits) / ("f" * 200)).write_bytes(b"x")
+    nest("b" * 100, fits + 2)
+    png(root / "c.png")
+    assert watching()(1) == ["c.png"]
+    folder, file = capsys.readouterr().err.splitlines()
+    assert re.fullmatch("warning: cannot watch .*b: File name too long", folder)
+    assert re.fullmatch("warning: cannot read .*f: File name too long", file)
 
 
 def test_moving_what_was_judged_does_not_judge_it_again(watching, root, png):

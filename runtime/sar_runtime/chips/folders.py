@@ -18,7 +18,8 @@ _Identity = tuple[int, int]
 # that a writer will rename. Many of these hold an image, so their content cannot tell.
 _LITTER = re.compile(
     r"\..*|thumbs\.db|desktop\.ini|__macosx|@eadir|\$recycle\.bin|lost\+found"
-    r"|.*(~|\.(ovr|msk|bak|tmp|part|partial|crdownload))",
+    r"|.*(~|\.(ovr|msk|bak|te?mp|gstmp|(file)?part|partial|(cr|op)?download|(down|up)loading"
+    r"|incomplete|inprogress|_copying_|!qb|!ut))",
     re.IGNORECASE | re.DOTALL,
 )
 _CHIP_SUFFIX = re.compile("|".join(row.suffixes for row in FORMATS), re.IGNORECASE)

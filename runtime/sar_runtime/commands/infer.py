@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from io import BufferedIOBase
+from pathlib import Path
 from typing import Any, cast
 
 import click
@@ -44,6 +46,12 @@ _SECONDS = Finite(0, 86400)
     help="Judge each file in DIR, and each new one when its writer has finished (Linux).",
 )
 @click.option(
+    "--state",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Record in FILE what --watch has judged, so that a restart goes on where it stopped.",
+)
+@click.option(
     "--settle",
     type=_SECONDS,
     default=0.1,
@@ -73,6 +81,7 @@ def infer(
     form: str,
     stdin: str | None,
     watch: str | None,
+    state: Path | None,
     settle: float,
     status: float,
     options: ReadOptions,
@@ -92,16 +101,23 @@ def infer(
         )
     if (watch and inputs) or ((piped or stdin) and inputs != ("-",)):
         raise SarError("give files and folders, or - for standard input, or --watch: not a mix")
+    if state and not watch:
+        raise SarError("--state belongs to --watch")
     if sys.stdout is None or (piped and sys.stdin is None):
         raise SarError("standard input or output is closed")
     skipped = SkipCount()
     # Threads that spin would take the core that reads files, and keep an idle stream busy.
-    with Recognizer(model, spin=False, **vars(options), **settings) as recognizer:
+    with (
+        Recognizer(model, spin=False, **vars(options), **settings) as recognizer,
+        ExitStack() as stack,
+    ):
         backend = recognizer.backend
         say(f"model {recognizer.model.hash} on {backend.name} ({backend.device})")
         arrivals: Iterable[streams.Arrival]
         if watch:
-            arrivals = streams.from_folder(watch, recognizer, skipped, settle)
+            output = sys.stdout.fileno() if state else None
+            source = streams.from_folder(watch, recognizer, skipped, settle, state, output)
+            arrivals = stack.enter_context(closing(source))
         elif stdin == "npy":
             arrivals = streams.from_arrays(sys.stdin.buffer, recognizer)
         elif piped:
