@@ -179,9 +179,6 @@ class FolderWatch:
                 self._folders.pop(watch, None)
         elif watch not in self._folders:
             return
-        elif mask & flags.ISDIR:
-            if not mask & flags.MOVED_FROM and not is_litter(name):
-                self._add_tree(str(Path(*self._place(key))))
         elif mask & flags.MOVED_FROM:
             # The two halves of a rename come close together, or the file has left for good.
             if len(self._renamed) > 64:
@@ -189,6 +186,12 @@ class FolderWatch:
             self._missing.pop(key, None)
             was_waiting = self._waiting.pop(key, None) is not None
             self._renamed[cookie] = None if was_waiting else self._place(key)
+        elif mask & flags.ISDIR:
+            # A folder that was out of sight kept its watch, and may have gained files meanwhile.
+            old = self._renamed.pop(cookie, None)
+            since = math.inf if not cookie or (old and not is_litter(old[1])) else 0
+            if not is_litter(name):
+                self._add_tree(str(Path(*self._place(key))), since)
         elif mask & flags.CREATE:
             self._expect(key, math.inf)
         elif (old := self._renamed.pop(cookie, None)) is None or delivers(old[1], name):

@@ -196,6 +196,17 @@ def test_moving_what_was_judged_does_not_judge_it_again(watching, root, png):
     assert news(2) == ["done/c.png", "done/d.png"]
 
 
+@pytest.mark.parametrize("away", ["../outside", ".hidden"])
+def test_a_folder_that_comes_back_brings_what_it_gained(watching, root, png, away):
+    png(root / "pass/a.png")
+    news = watching()
+    assert news(1) == ["pass/a.png"]
+    png((root / "pass").rename(root / away) / "b.png")
+    assert news() == []
+    (root / away).rename(root / "pass")
+    assert news(1) == ["pass/b.png"]
+
+
 def test_new_content_under_an_old_name_is_a_new_file(watching, root, png):
     news = watching()
     for score in (20, 30):
