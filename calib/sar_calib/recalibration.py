@@ -22,6 +22,8 @@ from sar_runtime.model_file import ModelFile
 from sar_runtime.unknowns import UnknownScores
 
 _NAMED = 5
+_FEWEST_KEPT = 0.15
+"""Unknowns made from chips that the model hardly knows score too low to show any harm."""
 
 
 @dataclass(frozen=True)
@@ -79,10 +81,16 @@ def recalibrate(
     except SarError as error:
         raise SarError("; ".join([str(error), *answers.left_out])) from None
 
+    kept_before = Rate.of(scores >= old.value).value
+    if description.unknowns is None and kept_before < _FEWEST_KEPT:
+        raise CheckError(
+            "this model records no made-up unknowns, and these chips are too far off to stand in: "
+            f"export its checkpoint again with its training chips. {_cause(kept_before)}"
+        )
     unknowns = description.unknowns or _unknowns_from(file, answers, options, **backend)
     strays = _strays(chips, scores, unknowns)
     if unknowns.ruined_by(value):
-        cause = _cause(Rate.of(scores >= old.value).value)
+        cause = _cause(kept_before)
         raise CheckError(
             f"a threshold from these chips {unknowns.refusal(value)}. {strays}. {cause}"
         )

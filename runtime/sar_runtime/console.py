@@ -18,6 +18,7 @@ _EXTRAS = {
     "torch": "train",
     "torchvision": "train",
     "onnxscript": "train",
+    "safetensors": "train",
     "onnx": "calib",
     "matplotlib": "calib",
     "jinja2": "calib",

@@ -23,6 +23,7 @@ FIELDS = (
     "p_value",
     "model",
     "error",
+    "threshold",
 )
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
@@ -69,7 +70,7 @@ class JsonLines:
     encoding = "ascii"
 
     def __init__(self, classes: Sequence[str], numbered: bool) -> None:
-        self._fields = _fields(numbered)[:-1]
+        self._fields = [name for name in _fields(numbered) if name != "error"]
         self._values = attrgetter(*self._fields)
         self._encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 

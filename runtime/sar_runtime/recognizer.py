@@ -57,7 +57,7 @@ class Recognizer:
         self.batch = batch or self.description.batch or BATCH
         self.threshold = stored = self.description.threshold
         if keep is not None:
-            self.threshold = stored.moved(keep, stored.confidence)
+            self.threshold = self.description.moved(keep, stored.confidence).threshold
         settings = {
             "threads": threads,
             "spin": spin,
@@ -147,6 +147,7 @@ class Recognizer:
             summary[2],
             score,
             self.threshold.p_value(score),
+            threshold=self.threshold.value,
         )
 
     def close(self) -> None:

@@ -25,3 +25,5 @@ class Result:
     error: str | None = None
     sequence: int | None = None
     """In a stream of arrays, the number of the array that this answers, from 0."""
+    threshold: float | None = None
+    """What the score was held to. `keep` moves it without changing `model`."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _TOLERATED = 0.1
-"""Of distorted chips. A threshold from another depression or another build accepts about half
-of this, and one from clutter or from chips of the wrong size twice as much or more."""
+"""Of distorted chips. A threshold from another depression or another build accepts up to half
+of this, and one from clutter or from much enlarged chips more."""
 
 
 @dataclass(frozen=True)

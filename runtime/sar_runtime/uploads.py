@@ -3,7 +3,7 @@
 import re
 
 from sar_runtime.chips import is_litter
-from sar_runtime.chips.folders import _has_chip_suffix
+from sar_runtime.chips.folders import has_chip_suffix
 
 _WORD = re.compile(r"[^\W_]+")
 _UNFINISHED = re.compile(r"te?mp|part|load|incom|progress|pending|staging|transfer|writing")
@@ -17,8 +17,8 @@ def delivers(old: str, new: str) -> bool:
     """
     if is_litter(old):
         return True
-    if _has_chip_suffix(old) != _has_chip_suffix(new):
-        return _has_chip_suffix(new)
+    if has_chip_suffix(old) != has_chip_suffix(new):
+        return has_chip_suffix(new)
     old, new = old.lower(), new.lower()
     shortened = len(new) < len(old) and set(_WORD.findall(new)) <= set(_WORD.findall(old))
     return shortened or any(mark not in new for mark in _UNFINISHED.findall(old))

@@ -10,6 +10,7 @@ import pytest
 
 from sar_runtime.formats import FIELDS, JsonLines, Writer
 from sar_runtime.result import Result
+from sar_runtime.unknowns import UnknownScores
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's file names")
 
@@ -19,7 +20,7 @@ def test_a_folder_is_searched_and_what_is_skipped_is_said(run, tiny, png, tmp_pa
     (tmp_path / "notes.txt").write_text("notes")
     done = run("infer", tiny, tmp_path, "--format", "jsonl")
     first, second = done.rows()
-    assert list(first) == list(FIELDS[:-1])
+    assert list(first) == [name for name in FIELDS if name != "error"]
     assert (first["path"], first["decision"], first["score"]) == (str(known), "known", 50)
     assert (second["path"], second["decision"]) == (str(unknown), "unknown")
     assert f"model {first['model']} on " in done.err
@@ -181,3 +182,12 @@ def test_infer_imports_nothing_that_it_does_not_need(tiny, png, tmp_path):
     imported = set(subprocess.check_output(command, text=True).split())
     assert "sar_runtime.recognizer" in imported
     assert not imported & {"rich", "torch", "onnx", "scipy", "tifffile", "sar_runtime.latency"}
+
+
+def test_keep_shows_in_each_result_and_says_what_it_accepts(run, make_model, png, tmp_path):
+    model = make_model(unknowns=UnknownScores.of([1, 2, 3], [4, 20, 30, 50], 10))
+    arguments = "infer", model, png(tmp_path / "a.png"), "--format", "jsonl"
+    plain, moved = run(*arguments), run(*arguments, "--keep", 0.8)
+    assert [done.rows()[0]["threshold"] for done in (plain, moved)] == [10, 40]
+    assert "0% of distorted chips and 25% of look-alikes" in moved.err
+    assert "would ruin rejection" in run(*arguments, "--keep", 0.99, code=2).err

@@ -41,6 +41,7 @@ def test_a_result_holds_the_graphs_numbers(recognizer, chip):
         feature_norm=51,
         score=50,
         p_value=51 / 200,
+        threshold=10,
     )
 
 

@@ -64,9 +64,9 @@ def is_chip_file(path: str | Path, root: str | Path | None = None) -> bool:
     try:
         if path.is_file():
             return _meant_as_chip(str(path), path.name)
-        return path.is_symlink() and not path.exists() and _has_chip_suffix(path.name)
+        return path.is_symlink() and not path.exists() and has_chip_suffix(path.name)
     except OSError:
-        return _has_chip_suffix(path.name)
+        return has_chip_suffix(path.name)
 
 
 def find_files(root: str | Path, skipped: Skipped | None = None) -> Iterator[str]:
@@ -233,13 +233,13 @@ def _identity(folder: Path) -> _Identity:
     return status.st_dev, status.st_ino
 
 
-def _has_chip_suffix(name: str) -> bool:
+def has_chip_suffix(name: str) -> bool:
     stem, _, suffix = name.rpartition(".")
     return bool(stem and _CHIP_SUFFIX.fullmatch(suffix))
 
 
 def _meant_as_chip(path: str, name: str) -> bool:
-    if _has_chip_suffix(name):
+    if has_chip_suffix(name):
         return True
     try:
         with Path(path).open("rb") as file:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, cast
@@ -113,6 +114,8 @@ def infer(
     ):
         backend = recognizer.backend
         say(f"model {recognizer.model.hash} on {backend.name} ({backend.device})")
+        if settings["keep"] is not None:
+            say(replace(recognizer.description, threshold=recognizer.threshold).unknowns_accepted)
         arrivals: Iterable[streams.Arrival]
         if watch:
             output = sys.stdout.fileno() if state else None
