@@ -68,7 +68,7 @@ def _small_benchmark(tmp_path_factory, monkeypatch):
     for part, name in zip(download.PARTS, CHIPS.values(), strict=True):
         (folder / name).parent.mkdir(parents=True)
         (folder / name).write_text(name)
-        digest = part.digest and download.content_digest([folder / name])
+        digest = download.content_digest([folder / name])
         parts.append(dataclasses.replace(part, count=1, digest=digest))
     monkeypatch.setattr(download, "PARTS", parts)
 
@@ -83,8 +83,7 @@ class TestSmallBenchmark:
         done = fetch(archive(FILES | {"SAMPLE/m1/Thumbs.db": b"x", "../code/plot.png": b"x"}))
         assert done.exit_code == 0, done.stderr
         assert written(tmp_path) == {f"data/sar-ood/{name}" for name in CHIPS.values()}
-        assert "SAMPLE: 1 chips, count and content checked" in done.stderr
-        assert "FUSAR-ship: 1 chips, count checked" in done.stderr
+        assert done.stderr.count(": 1 chips, count and content checked") == len(CHIPS)
 
     def test_a_copy_that_is_there_is_checked_and_never_changed(self, fetch, tmp_path):
         fetch(archive(FILES))
@@ -103,6 +102,7 @@ class TestSmallBenchmark:
         ("files", "cause"),
         [
             (FILES | {"SAMPLE/m1/c.png": b"other"}, "unknown/SAMPLE differ"),
+            (FILES | {"SHIP/FUSAR-ship/Tanker/d.tiff": b"other"}, "unknown/FUSAR-ship differ"),
             (dict(list(FILES.items())[:-1]), "FUSAR-ship has 0 chips"),
             (FILES | {"SAMPLE/m1/extra.png": b"x"}, "more than"),
             ({"SAMPLE/../../../../escaped.png": b"x"}, "not a plain file"),
@@ -137,7 +137,8 @@ class TestSmallBenchmark:
 
 
 def test_the_real_chips_pass_with_the_pinned_digests(fetch, real_data, tmp_path, monkeypatch):
-    parts = [part for part in download.PARTS if part.digest]
+    # The tests' copy of FUSAR-ship holds half of its chips, saved again as PNG.
+    parts = [part for part in download.PARTS if part.folder != "unknown/FUSAR-ship"]
     monkeypatch.setattr(download, "PARTS", parts)
     spelling = {"BTR70": "BTR70(SN_C71)", "T72": "T72(SN_132)"}
     files = {

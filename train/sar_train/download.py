@@ -35,8 +35,8 @@ class Part:
     """Where it lies in the repository's SAR-OOD-Data."""
     folder: str
     count: int
-    digest: str | None
-    """Its `content_digest`, or None if only the count is known."""
+    digest: str
+    """Its `content_digest`."""
 
 
 PARTS = (
@@ -64,7 +64,12 @@ PARTS = (
         3032,
         "c6fd507bc302529b890ccdc1f61cefabdbc1bd0296aa6a84cce9e44bd94818b1",
     ),
-    Part("SHIP/FUSAR-ship", "unknown/FUSAR-ship", 1110, None),
+    Part(
+        "SHIP/FUSAR-ship",
+        "unknown/FUSAR-ship",
+        1110,
+        "16ea8da5bcd55963e5275c48bbc1e7c22148424a8534d007378c73d5a701ce6a",
+    ),
 )
 
 
@@ -109,7 +114,7 @@ def check(root: Path, parts: Sequence[Part]) -> None:
             raise CheckError(
                 f"{part.folder} has {len(chips)} chips, and the benchmark has {part.count}"
             )
-        if part.digest and content_digest(chips) != part.digest:
+        if content_digest(chips) != part.digest:
             raise CheckError(f"the chips of {part.folder} differ from the benchmark's")
 
 
