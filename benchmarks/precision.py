@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sar_calib.answers import run_sets
 from sar_calib.file_sets import FileSet, known_set, unknown_sets
 from sar_export.exporting import ExportOptions, export
-from sar_runtime.backends.survey import BUDGET
+from sar_export.precision import BUDGET
 from sar_runtime.console import Command, print_table
 from sar_runtime.description import Precision
 from sar_runtime.model_file import ModelFile
@@ -88,7 +88,7 @@ def _judge(
 
 def _row(before: Verdicts, after: Verdicts, precision: Precision) -> Sequence[str]:
     decisions = np.mean(before["known"] != after["known"])
-    holds, accuracy = decisions <= BUDGET[precision], ["", ""]
+    holds, accuracy = decisions <= BUDGET.get(precision, 0), ["", ""]
     if (labelled := before["label"] >= 0).any():
         was, now = (100 * np.mean((v["best"] == v["label"])[labelled]) for v in (before, after))
         holds &= abs(now - was) <= _POINTS

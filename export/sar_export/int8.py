@@ -20,6 +20,10 @@ from sar_runtime.errors import SarError
 
 _COVERED = 0.99
 """The share of chips that a value's range holds whole, so that one odd chip cannot set it."""
+_ACTIVATION_LIMIT, _WEIGHT_LIMIT = 127, 64
+"""Without VNNI, x86 adds two unsigned-by-signed products in 16 bits: 2 × 255 × 64 just fits."""
+_FAINTEST = 1e-4
+"""A channel's least scale, as a share of the layer's largest: its bias must fit 32-bit steps."""
 
 
 def to_int8(trunk: Trunk, chips: Floats) -> None:
@@ -33,7 +37,7 @@ def to_int8(trunk: Trunk, chips: Floats) -> None:
     scales, means = _measure(trunk, [*inputs, *results], chips)
     for node, value in zip(nodes, inputs, strict=True):
         node.replace_input_with(0, _pair(trunk, value, scales[value]))
-        _round_weights(trunk, node, means[value])
+        _round_weights(trunk, node, scales[value], means[value])
     for node, result in zip(nodes, results, strict=True):
         output = node.outputs[0]
         readers = output.consumers()
@@ -55,24 +59,42 @@ def _measure(
             peaks[value] += list(np.abs(channels).max((1, 2)))
             means[value] += list(channels.mean(2))
     return (
-        {value: _scale(np.quantile(each, [_COVERED])).reshape(()) for value, each in peaks.items()},
+        {
+            value: _scale(np.quantile(each, [_COVERED]), _ACTIVATION_LIMIT).reshape(())
+            for value, each in peaks.items()
+        },
         {value: np.mean(each, 0) for value, each in means.items()},
     )
 
 
-def _round_weights(trunk: Trunk, node: ir.Node, input_mean: Floats) -> None:
+def _round_weights(trunk: Trunk, node: ir.Node, input_scale: Floats, input_mean: Floats) -> None:
     """One scale for each output channel. The bias takes up the mean error (Nagel et al. 2019)."""
     weights, *bias = _constants(node)
     rows = weights.reshape(*weights.shape[:2], -1)
-    scale = _scale(np.abs(rows).max((1, 2), keepdims=True))
-    levels = np.rint(rows / scale).astype(np.int8)
+    peaks = np.abs(rows).max((1, 2), keepdims=True)
+    scale = _scale(peaks.clip(min=_FAINTEST * peaks.max()), _WEIGHT_LIMIT)
+    levels = _round_kernels(rows / scale)
     grid = levels.reshape(weights.shape), scale.ravel(), np.zeros(len(scale), np.int8)
     node.replace_input_with(1, trunk.add("DequantizeLinear", *map(trunk.constant, grid), axis=0))
     if bias:
         groups = node.attributes.get_int("group", 1)
         seen = input_mean.reshape(groups, -1).repeat(len(rows) // groups, 0)
         error = ((levels * scale - rows).sum(2) * seen).sum(1)
-        node.replace_input_with(2, trunk.constant(bias[0] - error))
+        # onnxruntime rounds the bias to this step, and other back ends do not.
+        step = input_scale * scale.ravel()
+        node.replace_input_with(2, trunk.constant(np.rint((bias[0] - error) / step) * step))
+
+
+def _round_kernels(kernels: Floats) -> NDArray[np.int8]:
+    """Round up the weights with the largest remainders, as many as keep each kernel's sum.
+
+    Neighbouring pixels are alike, so errors that add up to nothing along the last axis cancel.
+    """
+    lower = np.floor(kernels)
+    remainders = kernels - lower
+    ranks = np.argsort(-remainders, kind="stable").argsort()
+    levels: NDArray[np.int8] = lower.astype(np.int8)
+    return levels + (ranks < np.rint(remainders.sum(-1, keepdims=True)))
 
 
 def _constants(node: ir.Node) -> list[Floats]:
@@ -82,9 +104,9 @@ def _constants(node: ir.Node) -> list[Floats]:
     return arrays if len(arrays) == len(tensors) else []
 
 
-def _scale(peak: NDArray[Any]) -> Floats:
-    """A dead channel or layer has no range, and any small scale suits it."""
-    return (np.where(peak > 0, peak, 1) / 127).astype(np.float32)
+def _scale(peak: NDArray[Any], limit: int) -> Floats:
+    """A dead layer has no range, and any small scale suits it."""
+    return (np.where(peak > 0, peak, 1) / limit).astype(np.float32)
 
 
 def _pair(trunk: Trunk, value: ir.Value, scale: Floats) -> ir.Value:

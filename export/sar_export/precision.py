@@ -10,7 +10,6 @@ from sar_calib.threshold import set_threshold
 from sar_export.fp16 import to_fp16
 from sar_export.int8 import to_int8
 from sar_export.trunk import Trunk, run
-from sar_runtime.backends.survey import BUDGET
 from sar_runtime.chips import Floats
 from sar_runtime.console import say
 from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS, Precision
@@ -18,6 +17,8 @@ from sar_runtime.errors import CheckError
 from sar_runtime.model_file import ModelFile
 from sar_train.dataset import ChipSet
 
+BUDGET: dict[Precision, float] = {"fp16": 0.002, "int8": 0.015}
+"""The share of chips on which a conversion may differ from FP32, in decision or in class."""
 _CONVERTERS = {"fp16": to_fp16, "int8": to_int8}
 _RANGE_CHIPS = 512
 

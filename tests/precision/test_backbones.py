@@ -26,7 +26,7 @@ BUILT_IN = ("resnet18", "densenet121", "vgg11", "mobilenet_v3_large", "preact_re
 
 
 class Mixed(nn.Module):
-    """A fork, a residual sum, a concatenation, groups, a gate, a dead channel and no bias."""
+    """A fork, a residual sum, a concatenation, groups, a gate, dead channels and no bias."""
 
     def __init__(self, classes):
         super().__init__()
@@ -37,6 +37,9 @@ class Mixed(nn.Module):
         self.last = nn.Sequential(nn.BatchNorm2d(32), nn.ReLU(), nn.Conv2d(32, 16, 3), nn.ReLU())
         self.fc = nn.Linear(16, classes)
         self.right[0].weight.data[0] = 0
+        # Weight decay leaves such channels, whose bias is all that they give.
+        self.last[2].weight.data[0] *= 1e-36
+        self.last[2].bias.data[0] = 1
 
     def forward(self, x):
         x = self.stem(x)

@@ -8,9 +8,8 @@ torch = pytest.importorskip("torch")
 
 import onnx  # noqa: E402
 
-from sar_export import precision  # noqa: E402
+from sar_export import int8, precision  # noqa: E402
 from sar_export.exporting import ExportOptions, export  # noqa: E402
-from sar_runtime.backends.survey import BUDGET  # noqa: E402
 from sar_runtime.errors import CheckError  # noqa: E402
 from sar_train.checkpoint import Checkpoint  # noqa: E402
 
@@ -62,6 +61,21 @@ def test_int8_is_what_tensorrt_takes_and_leaves_the_head_alone(fp32, converted):
     assert len(converted("int8").content) <= 1e6
 
 
+def test_no_two_int8_products_can_overflow_16_bits(converted):
+    stored = constants(graph_of(converted("int8"))).values()
+    peaks = [np.abs(array.astype(int)).max() for array in stored if array.dtype == np.int8]
+    assert 0 < 2 * 255 * max(peaks) < 2**15
+    assert not converted("int8").description.saturates
+
+
+def test_int8_rounding_keeps_the_sum_of_each_kernel():
+    kernels = np.random.default_rng(0).uniform(-64, 64, (8, 8, 9)).astype(np.float32)
+    kernels[0, :2] = [[64], [-64]]
+    levels = int8._round_kernels(kernels)
+    assert np.abs(levels - kernels).max() < 1
+    assert np.abs((levels - kernels).sum(2)).max() <= 0.5
+
+
 @each_precision
 def test_the_threshold_comes_from_the_converted_graph(fp32, converted, calibrator, fetch, kind):
     scores = fetch(converted(kind), calibrator.held.chips)["score"]
@@ -100,7 +114,7 @@ def test_too_many_changes_are_reported_and_refused(fp32, calibrator, capsys, mon
 @each_precision
 @pytest.mark.parametrize("chips", [19, 100, 200, 300, 5000])
 def test_chance_seldom_trips_the_budget(kind, chips):
-    allowed, share = precision.allowed_changes(kind, chips), BUDGET[kind]
+    allowed, share = precision.allowed_changes(kind, chips), precision.BUDGET[kind]
     pairs = np.random.default_rng(0).binomial(chips, share / 2, 100_000)
     assert (2 * pairs > allowed).mean() < 0.01
     assert allowed <= 2 + 5 * share * chips
