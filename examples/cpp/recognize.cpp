@@ -60,9 +60,16 @@ int main(int argc, char** argv) try {
   if (!text) throw std::runtime_error("the model has no sar-edge description");
   const auto description = nlohmann::json::parse(text.get());
   const auto& input = description.at("chip");
-  if (description.at("format_version") != 2 || !description.at("batch").is_null() ||
-      input.at("fit") != "crop" || input.at("scale") != "amplitude")
-    throw std::runtime_error("this example needs format 2, a dynamic batch, a crop and amplitude");
+  if (description.at("format_version") > 2)
+    throw std::runtime_error("this example reads formats 1 and 2");
+  if (!description.at("batch").is_null() || input.at("fit") != "crop" ||
+      input.at("scale") != "amplitude")
+    throw std::runtime_error("this example needs a dynamic batch, a crop and amplitude");
+  // Format 1 lacks this field. Its INT8 weights overflow the fast kernels of x86 without VNNI.
+  if (description.value("saturates", description.at("precision") == "int8")) {
+    options.AddConfigEntry("session.x64quantprecision", "1");
+    session = Ort::Session(environment, argv[1], options);
+  }
   const int side = input.at("size");
   const double threshold = description.at("threshold").at("value");
 

@@ -2,8 +2,6 @@
 
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -22,12 +20,3 @@ def test_the_versions_of_jetpack_6(run_suite, envs, model):
     found = [versions[name][:5] for name in ("python", "numpy", "onnxruntime-gpu")]
     assert found == ["3.10.", "1.26.", "1.23."]
     run_suite("test_contract.py", "-k", "[cpu or [CPUExec", python=programs / "python")
-
-
-def test_int8_does_not_saturate_on_x86_without_vnni(envs, export_path, tmp_path):
-    (tmp_path / "proc").mkdir()
-    (tmp_path / "proc/cpuinfo").write_text("processor : 0\nflags : avx avx2 fma\n")
-    haswell = ["qemu-x86_64", "-cpu", "Haswell", "-L", tmp_path, sys.executable]
-    check = [Path(sys.executable).with_name("sar-runtime"), "check", export_path("int8"), "--json"]
-    report = json.loads(subprocess.check_output([*haswell, *check, "--backend=cpu"]))
-    assert report["backends"][0]["probe_error"] < 5e-3

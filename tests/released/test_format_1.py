@@ -1,23 +1,33 @@
 import json
+import platform
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
+import onnxruntime
 import pytest
 
 from sar_runtime import Recognizer
+from sar_runtime.backends import open_backend
+from sar_runtime.model_file import ModelFile
+from sar_runtime.probes import check_probes
 
 FOLDER = Path(__file__).with_name("format-1")
 NUMBERS = ("confidence", "uncertainty", "feature_norm", "score")
 TOLERANCE = {"fp32": 1e-3, "int8": 0.03}
+HASWELL = ["qemu-x86_64", "-cpu", "Haswell"]
 
 
-def assert_answers_alike(model, precision, backend="cpu"):
+def assert_answers_alike(model, precision, backend="cpu", launcher=()):
     stored = map(json.loads, (FOLDER / f"{precision}.jsonl").read_text().splitlines())
-    with Recognizer(model, backend) as recognizer:
-        results = list(recognizer.predict_files(FOLDER / "chips.npz"))
-    for result, then in zip(results, stored, strict=True):
-        assert result.decision == then["decision"]
-        assert result.decision == "unknown" or result.best_class == then["best_class"]
-        assert [getattr(result, name) for name in NUMBERS] == pytest.approx(
+    infer = [*launcher, sys.executable, Path(sys.executable).with_name("sar-runtime"), "infer"]
+    arguments = [model, FOLDER / "chips.npz", "--format=jsonl", f"--backend={backend}"]
+    results = map(json.loads, subprocess.check_output([*infer, *arguments]).splitlines())
+    for now, then in zip(results, stored, strict=True):
+        assert now["decision"] == then["decision"]
+        assert now["decision"] == "unknown" or now["best_class"] == then["best_class"]
+        assert [now[name] for name in NUMBERS] == pytest.approx(
             [then[name] for name in NUMBERS], rel=TOLERANCE[precision], abs=TOLERANCE[precision]
         )
 
@@ -25,6 +35,33 @@ def assert_answers_alike(model, precision, backend="cpu"):
 @pytest.mark.parametrize("precision", TOLERANCE)
 def test_a_model_answers_as_it_did(precision):
     assert_answers_alike(FOLDER / f"{precision}.onnx", precision)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+@pytest.mark.parametrize(
+    ("backend", "launcher"),
+    [
+        ("CPUExecutionProvider", []),
+        ("openvino", []),
+        ("openvino", ["env", "ONEDNN_MAX_CPU_ISA=AVX2"]),
+        pytest.param("cpu", HASWELL, marks=pytest.mark.full),
+        pytest.param("CPUExecutionProvider", HASWELL, marks=pytest.mark.full),
+    ],
+)
+def test_int8_answers_as_it_did_with_and_without_vnni(backend, launcher):
+    if backend == "openvino" and not find_spec("openvino"):
+        pytest.skip("openvino is not installed")
+    assert_answers_alike(FOLDER / "int8.onnx", "int8", backend, launcher)
+
+
+def test_int8_takes_exact_kernels_only_where_the_fast_ones_are_wrong():
+    model = ModelFile.open(FOLDER / "int8.onnx")
+    plain = onnxruntime.InferenceSession(model.content, providers=["CPUExecutionProvider"])
+    error = check_probes(model.description, lambda chips, names: plain.run(names, {"chip": chips}))
+    with open_backend(model, "cpu") as backend:
+        options = backend._session.get_session_options()
+    exact = options.get_session_config_entry("session.x64quantprecision") == "1"
+    assert exact == (error > 0.03)
 
 
 @pytest.mark.parametrize("precision", TOLERANCE)

@@ -5,7 +5,6 @@ import functools
 import io
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import onnxruntime
@@ -13,6 +12,7 @@ import onnxruntime
 from sar_runtime.backends.base import Backend, Settings
 from sar_runtime.backends.engine_cache import cache_folder
 from sar_runtime.backends.nvidia import require_driver
+from sar_runtime.backends.saturation import saturates_here
 from sar_runtime.chips import Floats
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
@@ -24,12 +24,13 @@ VERSION = f"onnxruntime {onnxruntime.__version__}"
 _FATAL = 4
 
 
-def session_options(settings: Settings) -> Any:
+def session_options(settings: Settings, exact: bool = False) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
     # Within a run the threads always spin: waking them for each node costs more than they save.
     options.add_session_config_entry("session.force_spinning_stop", str(int(not settings.spin)))
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
     # Whatever stops a session is also raised, and so reported once.
     options.log_severity_level = _FATAL
     return options
@@ -90,12 +91,9 @@ class _Session(Backend):
 
 
 class Cpu(_Session):
-    def __init__(self, model: ModelFile, settings: Settings) -> None:
+    def __init__(self, model: ModelFile, settings: Settings, exact: bool | None = None) -> None:
         settings.only_options()
-        options = session_options(settings)
-        if model.description.precision == "int8" and not _has_vnni():
-            # On such an x86 the fastest INT8 products saturate. Other CPUs ignore this.
-            options.add_session_config_entry("session.x64quantprecision", "1")
+        options = session_options(settings, _saturates(model) if exact is None else exact)
         session = open_session(model, options, CPU, {CPU: {}})
         super().__init__(model, session, f"CPU, {settings.threads_text}, {VERSION}")
 
@@ -111,9 +109,8 @@ class Cpu(_Session):
         return super().run(chips, outputs)
 
 
-def _has_vnni() -> bool:
-    features = Path("/proc/cpuinfo")
-    return features.exists() and "vnni" in features.read_text()
+def _saturates(model: ModelFile) -> bool:
+    return saturates_here(model, functools.partial(Cpu, model, Settings(threads=1)))
 
 
 class Provider(_Session):
@@ -130,7 +127,8 @@ class Provider(_Session):
             cache = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(folder)}
             chain[TENSORRT] = cache | chain[TENSORRT]
             chain[CUDA] = CUDA_DEFAULTS | {"device_id": chain[TENSORRT].get("device_id", "0")}
-        session = open_session(model, session_options(settings), provider, chain)
+        options = session_options(settings, provider == CPU and _saturates(model))
+        session = open_session(model, options, provider, chain)
         note = "" if provider == CPU else placement(session)
         super().__init__(model, session, f"{provider}, {VERSION}{note}")
 

@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from sar_runtime.backends.base import Backend, Settings
+from sar_runtime.backends.saturation import saturates_here
 from sar_runtime.chips import Floats
 from sar_runtime.errors import BackendError
 from sar_runtime.model_file import ModelFile
@@ -26,7 +28,7 @@ def _import_openvino() -> Any:
 
 
 class OpenVino(Backend):
-    def __init__(self, model: ModelFile, settings: Settings) -> None:
+    def __init__(self, model: ModelFile, settings: Settings, exact: bool | None = None) -> None:
         openvino = _import_openvino()
         core = openvino.Core()
         chosen = dict(settings.provider_options)
@@ -47,6 +49,10 @@ class OpenVino(Backend):
                 # Two pinned processes would share the same cores.
                 "ENABLE_CPU_PINNING": "NO",
             }
+            if exact is None:
+                exact = saturates_here(model, partial(OpenVino, model, settings))
+            if exact:
+                config["LP_TRANSFORMS_MODE"] = "NO"  # Round as the graph says, but compute in FP32.
             hardware += f", {settings.threads_text}"
         self.device = f"{hardware}, OpenVINO {openvino.__version__.partition('-')[0]}"
 

@@ -1,0 +1,19 @@
+"""Find out whether a processor needs slower, exact kernels for an INT8 file with 8-bit weights."""
+
+from collections.abc import Callable
+
+from sar_runtime.backends.base import Backend
+from sar_runtime.model_file import ModelFile
+from sar_runtime.probes import TOLERANCE, ProbeError, check_probes
+
+
+def saturates_here(model: ModelFile, start: Callable[[bool], Backend]) -> bool:
+    """Whether `start(exact)` answers the probes differently with and without exact kernels."""
+    if not model.description.saturates:
+        return False
+    try:
+        with start(False) as fast, start(True) as exact:
+            one, other = (check_probes(model.description, each.run) for each in (fast, exact))
+    except ProbeError:
+        return True
+    return one is None or other is None or abs(one - other) > TOLERANCE["fp32"]
