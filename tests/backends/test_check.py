@@ -1,8 +1,10 @@
 import json
+from itertools import islice
 
 import pytest
 from click.testing import CliRunner
 
+from sar_runtime import Recognizer
 from sar_runtime.backends import BACKENDS, survey
 from sar_runtime.commands.check import check
 from sar_runtime.model_file import ModelFile
@@ -34,38 +36,70 @@ def test_wrong_answers_fail(model, export, with_wrong_probes, monkeypatch):
     assert report["backends"][0]["status"] == "wrong"
 
 
-def test_openvino_changes_no_decision(start, export, model, demo):
+@pytest.mark.parametrize("folder", ["test", "unknown"])
+def test_openvino_changes_no_decision(start, export, model, demo, folder):
     start(export(), "openvino").close()
-    folder = demo / "chips/unknown"
-    report = json.loads(run(model, folder, "--backend=openvino", "--json").stdout)
-    assert report["chips"] == len(list(folder.rglob("*.png")))
+    chips = demo / "chips" / folder
+    report = json.loads(run(model, chips, "--backend=openvino", "--json").stdout)
+    assert report["chips"] == len(list(chips.rglob("*.png")))
     (found,) = report["backends"]
     assert (found["changed_decisions"], found["changed_classes"]) == (0, 0)
 
 
-def test_changes_are_counted_and_held_to_a_budget(model, demo, export, monkeypatch):
-    real, threshold = survey.open_backend, export().description.threshold.value
+@pytest.fixture
+def drift(monkeypatch):
+    """Make every back end but cpu change the first decisions and classes of each batch."""
+    real = survey.open_backend
 
-    def open_drifting(model, name, **settings):
-        backend = real(model, name, **settings)
-        exact = backend.run
+    def install(decisions, classes):
+        def open_drifting(model, name, **settings):
+            backend = real(model, name, **settings)
+            exact, threshold = backend.run, model.description.threshold.value
 
-        def drift(chips, outputs):
-            (summary,) = exact(chips, outputs)
-            summary[:3, 3] = 2 * threshold - summary[:3, 3]
-            summary[:2, 0] += 1
-            return [summary]
+            def drifting(chips, outputs):
+                (summary,) = exact(chips, outputs)
+                summary[:decisions, 3] = 2 * threshold - summary[:decisions, 3]
+                summary[:classes, 0] += 1
+                return [summary]
 
-        backend.run = exact if name == "cpu" else drift
-        return backend
+            backend.run = exact if name == "cpu" else drifting
+            return backend
 
-    monkeypatch.setattr(survey, "open_backend", open_drifting)
-    arguments = [model, *sorted(demo.glob("chips/unknown/**/*.png"))[:10]]
-    arguments.append("--backend=CPUExecutionProvider")
+        monkeypatch.setattr(survey, "open_backend", open_drifting)
+        return "--backend=CPUExecutionProvider"
+
+    return install
+
+
+def ten_chips(model, demo, decision):
+    results = Recognizer(model, "cpu").predict_files(demo / "chips")
+    return list(islice((result.path for result in results if result.decision == decision), 10))
+
+
+@pytest.mark.parametrize(("decision", "classes"), [("known", "2"), ("unknown", "0")])
+def test_changes_are_counted_and_held_to_a_budget(model, demo, drift, decision, classes):
+    arguments = [model, *ten_chips(model, demo, decision), drift(decisions=3, classes=2)]
     failed = run(*arguments, code=1)
     assert "differs from cpu on 3 of 10 chips" in failed.stderr
-    assert failed.stdout.splitlines()[4].split()[3:] == ["3", "of", "10", "2", "of", "10"]
+    assert failed.stdout.splitlines()[4].split()[3:] == ["3", "of", "10", classes, "of", "10"]
     run(*arguments, "--max-changes=0.3")
+    run(*arguments, "--max-changes=0.2", code=1)
+
+
+def test_changed_classes_alone_fail(model, demo, drift):
+    run(model, *ten_chips(model, demo, "known"), drift(decisions=0, classes=2), code=1)
+
+
+def test_one_change_among_few_chips_passes_unless_none_is_allowed(model, demo, drift):
+    arguments = [model, *ten_chips(model, demo, "known"), drift(decisions=1, classes=1)]
+    run(*arguments)
+    run(*arguments, "--max-changes=0", code=1)
+
+
+def test_int8_fails_at_the_rate_that_saturation_gives(export_path, demo, drift):
+    chips = [demo / "chips/test", demo / "chips/unknown"]
+    failed = run(export_path("int8"), *chips, drift(decisions=1, classes=0), code=1)
+    assert "on 6 of 360 chips, and 0.5% is allowed" in failed.stderr
 
 
 def test_invalid_chips_are_never_counted_as_agreeing(model, demo, tmp_path):

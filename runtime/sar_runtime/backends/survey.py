@@ -17,7 +17,7 @@ from sar_runtime.errors import BackendError, SarError
 from sar_runtime.model_file import ModelFile
 from sar_runtime.probes import ProbeError
 
-BUDGET: dict[Precision, float] = {"fp32": 0.001, "fp16": 0.002, "int8": 0.015}
+BUDGET: dict[Precision, float] = {"fp32": 0.001, "fp16": 0.002, "int8": 0.005}
 """The share of chips on which a back end may differ from `cpu`, in decision or in class."""
 _ONNXRUNTIMES = [f"onnxruntime{kind}" for kind in ("", "-gpu", "-openvino", "-directml", "-qnn")]
 _PACKAGES = ["sar-edge", "numpy", *_ONNXRUNTIMES, "onnxruntime-ep-webgpu", "openvino"]
@@ -36,6 +36,7 @@ class Finding:
     probe_error: float | None = None
     changed_decisions: int | None = None
     changed_classes: int | None = None
+    """Among the chips that `cpu` accepts. A rejected chip's classes often nearly tie."""
 
 
 @dataclass
@@ -125,7 +126,9 @@ def _count_changes(
         if valid:
             batch = np.stack(valid)[:, None]
             expected = decide(reference, batch)
-            changes += [(decide(backend, batch) != expected).sum(1) for _, backend in running]
+            differ = np.array([decide(backend, batch) != expected for _, backend in running])
+            differ[:, 1] &= expected[0] == 1
+            changes += differ.sum(2)
     if not report.chips:
         raise SarError(f"there is no valid chip to compare on ({report.invalid} invalid)")
     for (finding, _), counts in zip(running, changes.tolist(), strict=True):
@@ -135,7 +138,8 @@ def _count_changes(
 def _apply_budget(report: Survey, budget: float) -> None:
     for finding in report.backends:
         changed = max(finding.changed_decisions or 0, finding.changed_classes or 0)
-        if not changed <= budget * report.chips:
+        # The allowance is rounded up: even a few chips may hold one that lies on the threshold.
+        if (changed - 1) / report.chips >= budget:
             finding.status = "wrong"
             report.failures.append(
                 f"{finding.backend} differs from cpu on {changed} of {report.chips} chips, "

@@ -33,7 +33,8 @@ _BUDGETS = ", ".join(f"{share:g} for {precision}" for precision, share in BUDGET
     "--max-changes",
     type=Finite(0, 1),
     metavar="SHARE",
-    help=f"Share of CHIPS that may change decision or class.  [default: {_BUDGETS}]",
+    help="Share of CHIPS that may change decision or class, rounded up to whole chips.  "
+    f"[default: {_BUDGETS}]",
 )
 @read_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
