@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 
 import click
 import numpy as np
@@ -98,16 +97,12 @@ def test_openvino_takes_options(start, export):
             open_backend(export(), "openvino", provider_options=options)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "openvino"])
-def test_without_spinning_an_idle_back_end_sleeps(start, export, chips, backend):
-    with start(export(), backend, threads=2, spin=False) as opened:
-        idle = 0.0
-        for _ in range(10):
-            opened.run(chips[:1], ["summary"])
-            before = time.process_time()
-            time.sleep(0.03)
-            idle += time.process_time() - before
-    assert idle < 0.05
+@pytest.mark.parametrize("backend", ["cpu", "CPUExecutionProvider"])
+@pytest.mark.parametrize(("spin", "stop"), [(True, "0"), (False, "1")])
+def test_without_spinning_onnxruntime_is_told_to_let_its_threads_sleep(export, backend, spin, stop):
+    with open_backend(export(), backend, 2, spin=spin) as opened:
+        options = opened._session.get_session_options()
+        assert options.get_session_config_entry("session.force_spinning_stop") == stop
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")

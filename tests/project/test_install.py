@@ -29,17 +29,22 @@ def test_plain_runs_a_model_and_train_runs_the_chain(source, demo, model, tmp_pa
         assert done.returncode == code, done.stderr
         return done
 
+    def assert_mostly_known(model, chips):
+        lines = run("sar-runtime", "infer", model, chips, "--format", "jsonl").stdout.splitlines()
+        decisions = [json.loads(line)["decision"] for line in lines]
+        assert len(decisions) == 200
+        assert decisions.count("known") > 150
+
     run("pip", "install", f"sar-edge @ {source}")
     run("python", "-c", "import torch", code=1)
-    lines = run("sar-runtime", "infer", model, demo / "chips/test", "--format", "jsonl").stdout
-    assert len([json.loads(line) for line in lines.splitlines()]) == 200
+    assert_mostly_known(model, demo / "chips/test")
     assert "'train' extra" in run("sar-train", demo / "chips/train", code=2).stderr
 
     run("pip", "install", "--no-compile", f"sar-edge[train] @ {source}")
     run("sar-data", "simulate", "chips")
     run("sar-train", "chips/train", "--epochs", "15")
     run("sar-export", "model.pt")
-    assert "known" in run("sar-runtime", "infer", "model.onnx", "chips/test").stdout
+    assert_mostly_known("model.onnx", "chips/test")
     folders = ["--known", "chips/test", "--unknown", "chips/unknown"]
     run("sar-calib", "evaluate", "model.onnx", *folders, "--report", "report.html")
     assert "NormRatio" in (home / "report.html").read_text()

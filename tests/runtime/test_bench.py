@@ -46,17 +46,26 @@ def test_it_times_the_users_valid_chips_through_predict_and_clips_nothing(
     for score in (20, 30, 40):
         png(tmp_path / f"{score}.png", score)
     (tmp_path / "bad.png").touch()
-    scores, real, time_calls = set(), Recognizer.predict, latency._time
+    scores, clock, real = set(), [0.0], Recognizer.predict
+
+    def read_clock():
+        clock[0] += 1e-4
+        return clock[0]
 
     def predict(self, chip):
         result = real(self, chip)
         scores.add(result.score)
+        # The warm-up ends at 4 ms, and the timed calls at 24 ms.
+        if 0.015 < clock[0] < 1:
+            clock[0] += 99
         return result
 
     monkeypatch.setattr(Recognizer, "predict", predict)
-    monkeypatch.setattr(latency, "_time", lambda *arguments: [*time_calls(*arguments), 99.0])
+    monkeypatch.setattr(time, "perf_counter", read_clock)
     timing = latency.measure(latency.Plan(str(tiny), [str(tmp_path)], seconds=0.02))
-    assert (scores, timing.chips, timing.latency_ms["max"]) == ({20, 30, 40}, 3, 99_000)
+    assert (scores, timing.chips) == ({20, 30, 40}, 3)
+    assert timing.latency_ms["p95"] == pytest.approx(0.1)
+    assert timing.latency_ms["max"] == pytest.approx(99_000.1)
 
 
 def test_it_refuses_to_time_nothing(run, tiny, tmp_path):
