@@ -74,7 +74,8 @@ def _round_weights(trunk: Trunk, node: ir.Node, input_scale: Floats, input_mean:
     peaks = np.abs(rows).max((1, 2), keepdims=True)
     scale = _scale(peaks.clip(min=_FAINTEST * peaks.max()), _WEIGHT_LIMIT)
     levels = _round_kernels(rows / scale)
-    grid = levels.reshape(weights.shape), scale.ravel(), np.zeros(len(scale), np.int8)
+    zeros = np.zeros(len(scale), np.int8)
+    grid: list[NDArray[Any]] = [levels.reshape(weights.shape), scale.ravel(), zeros]
     node.replace_input_with(1, trunk.add("DequantizeLinear", *map(trunk.constant, grid), axis=0))
     if bias:
         groups = node.attributes.get_int("group", 1)
@@ -93,8 +94,7 @@ def _round_kernels(kernels: Floats) -> NDArray[np.int8]:
     lower = np.floor(kernels)
     remainders = kernels - lower
     ranks = np.argsort(-remainders, kind="stable").argsort()
-    levels: NDArray[np.int8] = lower.astype(np.int8)
-    return levels + (ranks < np.rint(remainders.sum(-1, keepdims=True)))
+    return np.asarray(lower + (ranks < np.rint(remainders.sum(-1, keepdims=True))), np.int8)
 
 
 def _constants(node: ir.Node) -> list[Floats]:
