@@ -8,7 +8,10 @@ from sar_runtime.probes import TOLERANCE, ProbeError, check_probes
 
 
 def saturates_here(model: ModelFile, start: Callable[[bool], Backend]) -> bool:
-    """Whether `start(exact)` answers the probes differently with and without exact kernels."""
+    """Whether `start(exact)` answers the probes differently with and without exact kernels.
+
+    In a deep network rounding alone may differ so much, which then costs only speed.
+    """
     if not model.description.saturates:
         return False
     try:
