@@ -1,5 +1,6 @@
 import json
 import platform
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -80,3 +81,26 @@ def test_the_checkpoint_finds_its_chips_again(cli, tmp_path):
     options = ["--score", "energy", "--data", FOLDER / "train", "-o", tmp_path / "model.onnx"]
     cli("sar-export", FOLDER / "model.pt", *options)
     assert len(Recognizer(tmp_path / "model.onnx").threshold.scores) == 24
+
+
+def test_the_checkpoint_gains_the_new_records_from_its_chips(cli, tmp_path):
+    cli("sar-export", FOLDER / "model.pt", "--data", FOLDER / "train", "-o", tmp_path / "new.onnx")
+    assert_answers_alike(tmp_path / "new.onnx", "fp32")
+    made = Recognizer(tmp_path / "new.onnx").description
+    assert made.unknowns
+    assert [each.chips for each in made.held_out.values()] == [8, 8, 8]
+    done = cli("sar-calib", "evaluate", tmp_path / "new.onnx", "--known", FOLDER / "train", code=2)
+    assert "96 that trained the model" in done.stderr
+
+
+def test_a_plain_export_replaces_its_own_earlier_one_alone(cli, tmp_path):
+    shutil.copy(FOLDER / "model.pt", tmp_path)
+    for earlier, code in (("int8.onnx", 2), ("fp32.onnx", 0)):
+        shutil.copy(FOLDER / earlier, tmp_path / "model.onnx")
+        cli("sar-export", tmp_path / "model.pt", code=code)
+
+
+def test_a_model_takes_a_new_threshold_and_says_what_it_cannot_know(cli, tmp_path):
+    arguments = FOLDER / "fp32.onnx", FOLDER / "train", "-o", tmp_path / "field.onnx"
+    assert "does not record its training chips" in cli("sar-calib", "threshold", *arguments).stderr
+    assert len(Recognizer(tmp_path / "field.onnx").threshold.scores) == 120

@@ -22,8 +22,9 @@ class Worker:
         """Whether the processor has bfloat16. Emulated, it is far slower than float32."""
         if self.device.type == "cuda":
             return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-        capabilities = torch.cpu.get_capabilities()
-        return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+        # The first is what PyTorch may use, which ATEN_CPU_CAPABILITY can hold below the hardware.
+        usable, present = torch.backends.cpu.get_cpu_capability(), torch.cpu.get_capabilities()
+        return usable == "AVX512" and any(map(present.get, ("avx512_bf16", "amx_bf16")))
 
 
 @contextmanager
