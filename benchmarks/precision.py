@@ -9,15 +9,16 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from sar_calib.answers import run_sets
-from sar_calib.file_sets import FileSet, known_set, unknown_sets
+from sar_calib.sets.folders import FileSet, known_set, unknown_sets
+from sar_calib.sets.scoring import run_sets
 from sar_export.exporting import ExportOptions, export
-from sar_export.precision import BUDGET
-from sar_runtime.console import Command, print_table
+from sar_runtime.cli.console import Command, print_table
+from sar_runtime.cli.options import FOLDER
 from sar_runtime.description import Precision
-from sar_runtime.model_file import ModelFile
+from sar_runtime.model.file import ModelFile
+from sar_runtime.model.precision import BUDGETS
+from sar_runtime.model.threshold import is_known
 from sar_train.checkpoint import Checkpoint
-from sar_train.cli import FOLDER
 
 _POINTS, _INT8_BYTES = 0.2, 1e6
 _HEADER = ("chips", "accuracy", "points", "accepted", "class changes", "decision changes", "")
@@ -77,7 +78,7 @@ def _judge(
             columns: Any = (
                 labels,
                 got.column("best_class"),
-                got.column("score") >= made.threshold.value,
+                is_known(got.column("score"), made.threshold.value),
             )
             parts.append(
                 np.rec.fromarrays(columns, dtype=[("label", int), ("best", int), ("known", bool)])
@@ -88,7 +89,7 @@ def _judge(
 
 def _row(before: Verdicts, after: Verdicts, precision: Precision) -> Sequence[str]:
     decisions = np.mean(before["known"] != after["known"])
-    holds, accuracy = decisions <= BUDGET.get(precision, 0), ["", ""]
+    holds, accuracy = decisions <= BUDGETS[precision].against_fp32, ["", ""]
     if (labelled := before["label"] >= 0).any():
         was, now = (100 * np.mean((v["best"] == v["label"])[labelled]) for v in (before, after))
         holds &= abs(now - was) <= _POINTS

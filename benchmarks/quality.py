@@ -21,7 +21,8 @@ from sar_calib.metrics import auroc, fpr95
 from sar_export.exporting import export
 from sar_runtime import Recognizer
 from sar_runtime.chips import find_files
-from sar_runtime.console import Command, print_table
+from sar_runtime.cli.console import Command, print_table
+from sar_runtime.model.threshold import is_known
 from sar_train.recipes import RECIPES, Recipe, Settings
 from sar_train.training import train
 
@@ -104,11 +105,13 @@ def measure(
     if not ours.all():
         rows["held-out AUROC"] = auroc(test, scores[~ours])
         rows["held-out FPR95"] = fpr95(test, scores[~ours])
-        rows["held-out accepted"] = np.mean(scores[~ours] >= threshold)
+        rows["held-out accepted"] = np.mean(is_known(scores[~ours], threshold))
     for name in ("SLICY", "clutter"):
-        rows[f"{name} accepted"] = np.mean(judge(f"conditions/unknown/{name}")[0] >= threshold)
+        rows[f"{name} accepted"] = np.mean(
+            is_known(judge(f"conditions/unknown/{name}")[0], threshold)
+        )
     for name, (scores, ours, right) in known.items():
-        kept = scores[ours] >= threshold
+        kept = is_known(scores[ours], threshold)
         rows[f"{name} accuracy"] = right[ours].mean()
         rows[f"{name} kept"] = kept.mean()
         rows[f"{name} wrong and accepted"] = np.mean(kept & ~right[ours])

@@ -17,11 +17,12 @@ import click
 import numpy as np
 from PIL import Image
 
-from sar_runtime import machine
 from sar_runtime.backends import default_threads
 from sar_runtime.chips import labelled_files
-from sar_runtime.console import Command, say
+from sar_runtime.cli.console import Command, say
 from sar_runtime.errors import SarError
+from sar_runtime.latency import machine
+from sar_runtime.versions import runtime_versions
 
 from ..processes import Cost, installed, run_whole
 from . import contestants, plain, tables
@@ -85,7 +86,7 @@ def main(
     last = Record(records["A"].classes, {"one": records["A"].seconds["last"]})
     records = {"A, channels last": last} | records
 
-    versions = machine.versions() | {
+    versions = runtime_versions() | {
         name: version(name) for name in ("torch", "pytorch-ood", "nncf")
     }
     click.echo(f"{machine.hardware()['processor']}, {threads} threads, a folder of {count} JPEGs")

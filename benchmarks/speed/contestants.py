@@ -41,7 +41,7 @@ def pytorch(checkpoint: Path, chips: Sequence[Pixels], threads: int) -> Contesta
     from pytorch_ood.detector import MaxSoftmax
 
     from sar_train.checkpoint import Checkpoint
-    from sar_train.losses import umse
+    from sar_train.learning.losses import umse
     from sar_train.recipes import RECIPES
 
     torch.set_num_threads(threads)

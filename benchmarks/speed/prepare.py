@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from sar_runtime.console import say
+from sar_runtime.cli.console import say
 from sar_runtime.description import INPUT
 from sar_runtime.errors import CheckError, SarError
 
@@ -34,8 +34,7 @@ def prepare(default: Path, resnet: Path, data: Path | None, folder: Path) -> Fac
 
     from sar_calib.stamp import stamp
     from sar_export.exporting import ExportOptions, export
-    from sar_runtime.probes import PROBED_OUTPUTS
-    from sar_train.calibration import Calibrator
+    from sar_runtime.model.probes import PROBED_OUTPUTS
     from sar_train.checkpoint import Checkpoint
     from sar_train.recipes import RECIPES
 
@@ -76,7 +75,7 @@ def prepare(default: Path, resnet: Path, data: Path | None, folder: Path) -> Fac
     lean = whole.extract_model([INPUT], list(PROBED_OUTPUTS)).SerializeToString()
     (folder / "default-lean.onnx").write_bytes(stamp(lean, files["default"].description).content)
 
-    chips = Calibrator.reopen(paper, data).training.chips
+    chips = paper.reopen(data).training.chips
     inputs = paper.network.normalise(chips[:: math.ceil(len(chips) / 300)]).numpy()[:, None]
     graph = openvino.Core().read_model(folder / "resnet-plain.onnx")
     graph.reshape(list(inputs.shape[1:]))
@@ -84,6 +83,6 @@ def prepare(default: Path, resnet: Path, data: Path | None, folder: Path) -> Fac
     quantised = nncf.quantize(graph, nncf.Dataset(list(inputs)), subset_size=len(inputs))
     openvino.save_model(quantised, folder / "nncf.xml", compress_to_fp16=False)
 
-    recipe, source = RECIPES["paper"], paper.source
+    recipe, source = RECIPES["paper"], paper.provenance
     steps = math.ceil((len(source.training) + len(source.calibration)) / recipe.batch)
     return Facts(small.description.classes, side, flops, steps * recipe.epochs)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from sar_runtime.console import print_table
+from sar_runtime.cli.console import print_table
 
 from ..processes import Cost
 from .contestants import BATCH, MATRIX_SIDE

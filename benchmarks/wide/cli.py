@@ -10,8 +10,8 @@ import click
 import numpy as np
 from PIL import Image
 
-from sar_runtime import machine
-from sar_runtime.console import Command, print_table, say
+from sar_runtime.cli.console import Command, print_table, say
+from sar_runtime.latency import machine
 from sar_train.simulator import KNOWN, UNKNOWN
 
 from ..processes import Cost, installed, run_whole

@@ -1,1 +1,27 @@
-"""Scores, block selection, thresholds, metrics and the report."""
+"""Measure an exported model, or set its threshold again."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from sar_runtime.lazy import public_names
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+__all__ = ["Evaluation", "compare_blocks", "evaluate", "recalibrate", "render_report"]
+
+if TYPE_CHECKING:
+    from sar_calib.evaluation import Evaluation, evaluate
+    from sar_calib.evaluation.blocks import compare_blocks
+    from sar_calib.report import render_report
+    from sar_calib.thresholds.recalibration import recalibrate
+else:
+    __getattr__ = public_names(
+        __name__,
+        {
+            "evaluate": "evaluation",
+            "Evaluation": "evaluation",
+            "compare_blocks": "evaluation.blocks",
+            "render_report": "report",
+            "recalibrate": "thresholds.recalibration",
+        },
+    )

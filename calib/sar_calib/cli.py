@@ -9,15 +9,17 @@ from typing import Any
 
 import click
 
-from sar_calib import evaluation, tables
-from sar_calib.answers import Invalid
-from sar_calib.blocks import compare_blocks
-from sar_runtime.backends.options import backend_options
-from sar_runtime.chips import ReadOptions, SkipCount, read_options
-from sar_runtime.console import Group, print_table, printable, say
+from sar_calib import evaluation
+from sar_calib.evaluation import tables
+from sar_calib.evaluation.blocks import compare_blocks
+from sar_calib.sets.scoring import Invalid
+from sar_runtime.chips import ReadOptions, SkipCount
+from sar_runtime.cli.console import Group, print_table, say
+from sar_runtime.cli.options import backend_options, read_options
 from sar_runtime.errors import SarError
-from sar_runtime.model_file import ModelFile
-from sar_runtime.outputs import MODEL, REPORT, Output
+from sar_runtime.model.file import ModelFile
+from sar_runtime.text import printable
+from sar_runtime.writing.outputs import REPORT, Output
 
 _PATH = click.Path(path_type=Path)
 _INVALID_SHOWN = 10
@@ -127,16 +129,21 @@ def threshold(
     KNOWN_DIR is flat or holds class folders. Without it, --keep and --confidence move the
     threshold among the scores that MODEL stores.
     """
-    from sar_calib.recalibration import recalibrate
+    from sar_calib.thresholds.recalibration import recalibrate
 
     if known is None and keep is None and confidence is None and not on_average:
         raise SarError("give a folder of known chips, or --keep or --confidence")
-    target = Output(output, MODEL, [model])
     file, skipped = ModelFile.open(model), SkipCount()
     result = recalibrate(
-        file, known, keep, confidence, on_average=on_average, skipped=skipped, **rest
+        model,
+        known,
+        keep,
+        confidence,
+        on_average=on_average,
+        output=output,
+        skipped=skipped,
+        **rest,
     )
-    target.write(result.model.content)
 
     made = result.model.description
     old, new = file.description.threshold, made.threshold

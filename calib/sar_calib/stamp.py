@@ -3,7 +3,7 @@
 import onnx
 
 from sar_runtime.description import METADATA_KEY, Description
-from sar_runtime.model_file import CHECKSUM_KEY, ModelFile, checksum
+from sar_runtime.model.file import CHECKSUM_KEY, ModelFile, checksum
 
 
 def stamp(content: bytes, description: Description) -> ModelFile:

@@ -8,13 +8,12 @@ import click
 from click.core import ParameterSource
 
 from sar_runtime.chips import ReadOptions
-from sar_runtime.chips.options import read_options
-from sar_runtime.conformal import DEFAULT_KEEP
-from sar_runtime.console import Command, say
+from sar_runtime.cli.console import Command, say
+from sar_runtime.cli.options import FOLDER, SHARE, SPACING, FiniteRange, read_options
 from sar_runtime.description import ChipSpec, Precision
 from sar_runtime.errors import SarError
-from sar_runtime.finite import Finite
-from sar_train.cli import FOLDER, SHARE, SPACING
+from sar_runtime.model.threshold import DEFAULT_KEEP
+from sar_train.learning import LOSSES
 from sar_train.recipes import RECIPES
 
 _FOREIGN = (
@@ -24,7 +23,7 @@ _FOREIGN = (
 
 
 def _numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
-    return text and [Finite(-1e6, 1e6)(part) for part in text.split(",")]
+    return text and [FiniteRange(-1e6, 1e6)(part) for part in text.split(",")]
 
 
 @click.command(cls=Command)
@@ -40,8 +39,7 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
 )
 @click.option(
     "--score",
-    help="The score that decides: combined (the default), msp, energy, feature_norm, knn... "
-    "An unknown name lists them all.",
+    help="The score that decides, in place of the checkpoint's. An unknown name lists them all.",
 )
 @click.option("--block", help="The block for FeatureNorm, in place of NormRatio's choice.")
 @click.option(
@@ -65,11 +63,11 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
     "--known", type=FOLDER, help="Imported: class folders of chips that the network never saw."
 )
 @click.option("--arch", help="Imported: the backbone; by default the one that the weights fit.")
-@click.option("--loss", help="Imported: what it was trained with: ce, umse, edl or logitnorm.")
+@click.option("--loss", type=click.Choice(list(LOSSES)), help="Imported: what it was trained with.")
 @click.option(
     "--recipe",
     type=click.Choice(["paper"]),
-    help="Imported: resize to 90 px, with ImageNet's mean and deviation.",
+    help=f"Imported: resize to {RECIPES['paper'].size} px, with ImageNet's mean and deviation.",
 )
 @click.option(
     "--crop", type=click.IntRange(8, 1024), metavar="PX", help="Imported: it takes a centre crop."
@@ -93,7 +91,7 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
 )
 @click.option(
     "--min-accuracy",
-    type=Finite(0, 1),
+    type=FiniteRange(0, 1),
     default=0.9,
     show_default=True,
     help="Imported: stop below this accuracy on --known.",
@@ -116,7 +114,7 @@ def main(
     """
     from sar_export.exporting import ExportOptions, export
     from sar_train.checkpoint import Checkpoint, is_ours
-    from sar_train.foreign import load_any
+    from sar_train.weights.reading import load_any
 
     given["named"] = output is not None
     output = output or checkpoint.with_suffix(".onnx")
@@ -127,7 +125,7 @@ def main(
         if used := [name for name in foreign if source(name) is ParameterSource.COMMANDLINE]:
             raise SarError(f"--{used[0].replace('_', '-')} is only for an imported checkpoint")
         ours = Checkpoint.from_content(content, checkpoint)
-        if options not in (ReadOptions(), ours.source.read):
+        if options not in (ReadOptions(), ours.provenance.read):
             raise SarError(
                 "the chips are read as training read them: leave out the reading options"
             )

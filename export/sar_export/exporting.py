@@ -1,30 +1,39 @@
 """From a calibrated checkpoint to a verified ONNX file: what sar-export does."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
+from typing import Any, get_args
 
 import numpy as np
 import torch
 
+from sar_calib.fit.calibrator import Calibrated, Calibrator
 from sar_calib.fit.scores import CHEAP_SCORES, SCORES, Score
-from sar_calib.made_up import score_in_graph
 from sar_calib.stamp import stamp
-from sar_export.graph import Graph
-from sar_export.tracing import to_onnx
-from sar_export.verify import compare
+from sar_calib.thresholds.made_up import score_in_graph
+from sar_export.graph.module import Graph
+from sar_export.graph.tracing import to_onnx
+from sar_export.graph.verify import compare
+from sar_export.precision import convert
 from sar_runtime.backends import open_backend
-from sar_runtime.console import say
-from sar_runtime.description import Precision
-from sar_runtime.model_file import ModelFile
-from sar_runtime.outputs import MODEL, Output
-from sar_runtime.probes import make_probes
-from sar_runtime.weaknesses import weaknesses
-from sar_train.calibration import Calibrator
+from sar_runtime.description import Description, Precision
+from sar_runtime.errors import SarError, choose
+from sar_runtime.model.file import ModelFile
+from sar_runtime.model.probes import make_probes
+from sar_runtime.model.threshold import DEFAULT_KEEP, chips_needed
+from sar_runtime.model.weaknesses import log_weaknesses
+from sar_runtime.progress import Progress
+from sar_runtime.versions import versions
+from sar_runtime.writing.outputs import MODEL, Output
 from sar_train.checkpoint import Checkpoint
 from sar_train.simulator import probe_chips
 
 _PROBES, _COMPARED = 4, 16
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,58 +51,105 @@ class ExportOptions:
     """False if the user did not choose the output's name. A model that is there is then replaced
     only if it is an export of this checkpoint, or of one that this checkpoint was written over."""
 
+    def __post_init__(self) -> None:
+        choose("precision", self.precision, dict.fromkeys(get_args(Precision)))
+        chips_needed(DEFAULT_KEEP if self.keep is None else self.keep, self.confidence)
+
 
 def export(
-    checkpoint: Checkpoint,
-    output: Path,
+    checkpoint: Checkpoint | str | PathLike[str],
+    output: str | PathLike[str] | None = None,
     options: ExportOptions | None = None,
-    data: Path | None = None,
+    data: str | PathLike[str] | None = None,
+    **changes: Any,
 ) -> ModelFile:
-    """Export what sar-train made. Only options that need the chips read them, from `data` or
-    from where training found them."""
-    options = options or ExportOptions()
-    _open_output(output, checkpoint, options)  # fails now, if it will fail
+    """Export what sar-train made, by default beside its file. `changes` are fields of `options`.
+
+    Only options that need the chips read them, from `data` or from where training found them.
+    """
+    options = replace(options or ExportOptions(), **changes)
+    if not isinstance(checkpoint, Checkpoint):
+        if output is None:
+            output, options = Path(checkpoint).with_suffix(".onnx"), replace(options, named=False)
+        checkpoint = Checkpoint.load(checkpoint)
+    if output is None:
+        raise SarError("a checkpoint in memory needs the name of an output")
     stored = checkpoint.description
+    target = model_output(output, options, stored.lineage, *checkpoint.provenance.replaced)
     keep = options.keep or stored.threshold.keep
     confidence = options.confidence or stored.threshold.confidence
     score, block = options.score or stored.score, options.block or stored.block
     changed = (score, block) != (stored.score, stored.block)
     # Format 1 has no made-up unknowns and no figures by class. The chips give them again.
     incomplete = stored.unknowns is None
+    model: Calibrated = checkpoint
     calibrator = None
     if changed or options.all_scores or options.precision != "fp32" or (incomplete and data):
-        calibrator = Calibrator.reopen(checkpoint, data)
+        calibrator = checkpoint.reopen(Path(data) if data else None)
     if calibrator and (changed or incomplete):
         # A higher rate comes as a move afterwards, which is refused if it ruins rejection.
-        fresh = calibrator.checkpoint(
-            min(keep, stored.threshold.keep), stored.threshold.confidence, score, block
-        )
-        description = replace(fresh.description, origin=stored.origin)
-        checkpoint = replace(checkpoint, description=description, score_state=fresh.score_state)
-    checkpoint = replace(checkpoint, description=checkpoint.description.moved(keep, confidence))
-    return write_model(checkpoint, calibrator, output, options)
+        first = min(keep, stored.threshold.keep)
+        model = calibrator.calibrate(first, stored.threshold.confidence, score, block)
+    description = replace(model.description.moved(keep, confidence), lineage=stored.lineage)
+    return write_model(replace(model, description=description), calibrator, target, options)
+
+
+def model_output(path: str | PathLike[str], options: ExportOptions, *lineages: str) -> Output:
+    """Where to write. Under a name that the user did not choose, only these lineages may go."""
+    return Output(
+        Path(path),
+        MODEL,
+        named=options.named,
+        expendable=lambda earlier: ModelFile.open(earlier).description.lineage in lineages,
+    )
 
 
 def write_model(
-    checkpoint: Checkpoint, calibrator: Calibrator | None, output: Path, options: ExportOptions
+    calibrated: Calibrated, calibrator: Calibrator | None, output: Output, options: ExportOptions
 ) -> ModelFile:
     """Trace, compare with PyTorch, convert, add the probes, and only then write."""
-    target = _open_output(output, checkpoint, options)
-    description = checkpoint.description
-    others = _other_scores(checkpoint, calibrator if options.all_scores else None)
-    graph = Graph(checkpoint, others, blocks=options.all_scores)
-    simulated = probe_chips(_COMPARED, description.chip.size)
+    simulated = probe_chips(_COMPARED, calibrated.description.chip.size)
     chips = simulated[:, None].astype(np.float32)
     if calibrator:
         step = -(-len(calibrator.training) // _COMPARED)
         chips = np.concatenate([chips, calibrator.training.chips[::step].numpy()])
-    with torch.no_grad():
-        outputs = tuple(graph(torch.from_numpy(chips[:1])))
-    description = replace(
+    with Progress("exporting", 3 + (options.precision != "fp32"), long=True) as progress:
+        others = _other_scores(calibrated, calibrator if options.all_scores else None)
+        graph = Graph(calibrated, others, blocks=options.all_scores)
+        with torch.no_grad():
+            outputs = tuple(graph(torch.from_numpy(chips[:1])))
+        description = _described(calibrated.description, list(others), outputs, options.batch)
+        progress.advance()
+        model = stamp(to_onnx(graph, outputs, options.batch), description)
+        progress.advance()
+        with open_backend(model, "cpu") as backend:
+            difference = compare(graph, backend, chips)
+        _log.info(
+            f"the graph matches PyTorch on {len(chips)} chips "
+            f"(largest relative error {difference:.0e})"
+        )
+        progress.advance()
+        if options.precision != "fp32":
+            assert calibrator
+            model = _converted(model, options.precision, calibrator)
+    with open_backend(model, "cpu") as backend:
+        probes = make_probes(simulated[:_PROBES], backend.run)
+    model = stamp(model.content, replace(model.description, probes=probes))
+    output.write(model.content)
+    _log.info(model.description.unknowns_accepted)
+    log_weaknesses(model.description)
+    return model
+
+
+def _described(
+    description: Description, others: Sequence[str], outputs: tuple[str, ...], batch: int | None
+) -> Description:
+    """With what only the graph has: its `others` scores, its outputs and its batch."""
+    return replace(
         description,
         scores={description.score: "score"} | {name: name for name in others},
         outputs=outputs,
-        batch=options.batch,
+        batch=batch,
         derived=(
             "the network's weights",
             "the score of each calibration chip",
@@ -102,51 +158,27 @@ def write_model(
             *["the scores of unknowns made up from training chips"] * bool(description.unknowns),
             *filter(None, (SCORES[name].derived for name in (description.score, *others))),
         ),
-        versions=description.versions | {name: version(name) for name in ("sar-edge", "onnx")},
-    )
-    model = stamp(to_onnx(graph, outputs, options.batch), description)
-    with open_backend(model, "cpu") as backend:
-        difference = compare(graph, backend, chips)
-    say(
-        f"the graph matches PyTorch on {len(chips)} chips (largest relative error {difference:.0e})"
-    )
-    if options.precision != "fp32":
-        from sar_export.precision import convert
-
-        assert calibrator
-        model = convert(model, options.precision, calibrator.training, calibrator.held)
-        made = model.description
-        unknowns = score_in_graph(model, *calibrator.sample, made.threshold.value)
-        if made.unknowns:
-            unknowns = replace(unknowns, limit=made.unknowns.limit)
-        model = replace(model, description=replace(made, unknowns=unknowns))
-    with open_backend(model, "cpu") as backend:
-        probes = make_probes(simulated[:_PROBES], backend.run)
-    model = stamp(model.content, replace(model.description, probes=probes))
-    target.write(model.content)
-    say(model.description.unknowns_accepted)
-    for weakness in weaknesses(model.description):
-        say(f"warning: {weakness}")
-    return model
-
-
-def _open_output(path: Path, checkpoint: Checkpoint, options: ExportOptions) -> Output:
-    origins = {checkpoint.description.origin, *checkpoint.source.replaced}
-    return Output(
-        path,
-        MODEL,
-        named=options.named,
-        expendable=lambda earlier: ModelFile.open(earlier).description.origin in origins,
+        versions=description.versions | versions("sar-edge", "onnx"),
     )
 
 
-def _other_scores(checkpoint: Checkpoint, calibrator: Calibrator | None) -> dict[str, Score]:
+def _converted(model: ModelFile, precision: Precision, calibrator: Calibrator) -> ModelFile:
+    """In a lower precision, with the made-up unknowns as that graph scores them."""
+    model = convert(model, precision, calibrator.training, calibrator.held)
+    made = model.description
+    unknowns = score_in_graph(model, *calibrator.sample, made.threshold.value)
+    if made.unknowns:
+        unknowns = replace(unknowns, limit=made.unknowns.limit)
+    return replace(model, description=replace(made, unknowns=unknowns))
+
+
+def _other_scores(model: Calibrated, calibrator: Calibrator | None) -> dict[str, Score]:
     """The cheap scores, or with a calibrator to fit them every score that the model can have."""
-    context = checkpoint.context
+    parts = model.parts
     return {
-        name: kind(context, calibrator.fit_score(name, context.block) if calibrator else None)
+        name: kind(parts, calibrator.fit_score(name, parts.block) if calibrator else None)
         for name, kind in SCORES.items()
-        if name != checkpoint.description.score
+        if name != model.description.score
         and (calibrator or name in CHEAP_SCORES)
-        and (context.evidential or not kind.needs_evidence)
+        and (parts.evidential or not kind.needs_evidence)
     }

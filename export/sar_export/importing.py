@@ -1,28 +1,31 @@
 """Add rejection to a classifier that was trained elsewhere, and export it."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from sar_calib.fit.calibrator import IMPORTED, Calibrator
+from sar_calib.fit.chip_set import ChipSet
 from sar_calib.fit.network import Network
 from sar_calib.fit.normalise import GreyLevels
 from sar_calib.fit.scores import DEFAULT_SCORE
-from sar_export.exporting import ExportOptions, write_model
+from sar_export.exporting import ExportOptions, model_output, write_model
 from sar_runtime.chips import ReadOptions
-from sar_runtime.conformal import DEFAULT_KEEP
-from sar_runtime.console import say
 from sar_runtime.description import ChipSpec
-from sar_runtime.errors import CheckError, SarError, choose
-from sar_runtime.model_file import ModelFile
-from sar_runtime.outputs import MODEL, Output
+from sar_runtime.errors import CheckError, SarError, choose, option
+from sar_runtime.model.file import ModelFile
+from sar_runtime.model.threshold import DEFAULT_KEEP
 from sar_train.backbones import BACKBONES
-from sar_train.calibration import IMPORTED, Calibrator
-from sar_train.dataset import ChipSet, class_files, files_of, load_set
-from sar_train.foreign import rebuild
-from sar_train.losses import LOSSES
+from sar_train.data.loading import class_files, files_of, load_set
+from sar_train.learning import LOSSES
+from sar_train.weights.rebuilding import rebuild
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def export_module(
     spec: ChipSpec,
     normalise: nn.Module,
     origin: Origin,
-    output: Path,
+    output: str | PathLike[str],
     options: ExportOptions | None = None,
     arch: str | None = None,
 ) -> ModelFile:
@@ -58,23 +61,24 @@ def export_module(
     is left on the CPU, in evaluation mode.
     """
     options = options or ExportOptions()
-    choose("loss", origin.loss, LOSSES)
-    Output(output, MODEL)  # fails now, if it will fail
+    loss = choose("loss", origin.loss, LOSSES)
+    model_output(output, replace(options, named=True))  # fails now, if it will fail
     named = blocks if isinstance(blocks, Mapping) else {path: path for path in blocks}
     network = Network(normalise, module, named).cpu().eval()
     training, held = _chips(origin, spec, network.head.out_features)
     _check_accuracy(network, held, origin)
     arch = arch or type(module).__name__
     calibrator = Calibrator(
-        network, training, held, spec, IMPORTED, arch, origin.loss, origin.data, origin.read
+        network, training, held, spec, IMPORTED, arch, origin.loss, loss.evidential
     )
-    checkpoint = calibrator.checkpoint(
+    model = calibrator.calibrate(
         options.keep or DEFAULT_KEEP,
         options.confidence,
         options.score or DEFAULT_SCORE,
         options.block,
     )
-    return write_model(checkpoint, calibrator, output, options)
+    target = model_output(output, options, model.description.lineage)
+    return write_model(model, calibrator, target, options)
 
 
 def export_weights(
@@ -95,8 +99,8 @@ def export_weights(
     mean, std = levels
     if theirs.channels == 1 and (len(mean), len(std)) != (1, 1):
         raise SarError(
-            f"{path} takes one channel, so give --mean and --std one value each, not {len(mean)} "
-            f"and {len(std)} (--recipe paper alone means ImageNet's three)"
+            f"{path} takes one channel, so give {option('mean')} and {option('std')} one value "
+            f"each, not {len(mean)} and {len(std)} (the paper's recipe has ImageNet's three)"
         )
     blocks = BACKBONES[theirs.arch].blocks(theirs.module)
     normalise = GreyLevels(mean, std, theirs.channels)
@@ -111,7 +115,7 @@ def _chips(origin: Origin, spec: ChipSpec, logits: int) -> tuple[ChipSet, ChipSe
     if len(classes) != logits:
         raise SarError(
             f"the network has {logits} outputs, and there are {len(classes)} classes "
-            f"({', '.join(classes)}): name its classes in order with --classes"
+            f"({', '.join(classes)}): name its classes in order with {option('classes')}"
         )
     known = files_of(classes, origin.known, None)
     training, held = (load_set(files, spec, origin.read) for files in (data, known))
@@ -132,15 +136,15 @@ def _check_accuracy(network: Network, held: ChipSet, origin: Origin) -> None:
     usual = [int(answers[held.labels == k].mode().values) for k in range(len(held.classes))]
     swapped = [k for k, answer in enumerate(usual) if answer != k]
     if swapped and len(set(usual)) == len(usual):
-        order = ",".join(held.classes[usual.index(k)] for k in range(len(usual)))
+        order = [held.classes[usual.index(k)] for k in range(len(usual))]
         raise CheckError(
-            f"the network's classes seem to be in another order: try --classes {order}"
+            f"the network's classes seem to be in another order: try {option('classes', order)}"
         )
     accuracy = float((answers == held.labels).float().mean())
     if accuracy < origin.min_accuracy:
         raise CheckError(
             f"the network is right on only {accuracy:.1%} of {origin.known}, so the class order, "
             "input size or scaling is probably not what it was trained with; if it really is no "
-            f"better, lower --min-accuracy from {origin.min_accuracy:g}"
+            f"better, lower {option('min_accuracy')} from {origin.min_accuracy:g}"
         )
-    say(f"accuracy on {len(held)} known chips: {accuracy:.1%}")
+    _log.info(f"accuracy on {len(held)} known chips: {accuracy:.1%}")

@@ -1,23 +1,42 @@
 """Name a SAR chip's class, or say that it is unknown, from one ONNX file."""
 
+import logging
 import os
 from typing import TYPE_CHECKING
 
-from sar_runtime.errors import BackendError, InvalidChipError, ModelError, SarError
-from sar_runtime.result import Result
+from sar_runtime.lazy import public_names
 
 # onnxruntime reads this when it is imported, and every sar-edge package imports this one first.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+logging.getLogger(__name__).addHandler(logging.NullHandler())
 
-__all__ = ["BackendError", "InvalidChipError", "ModelError", "Recognizer", "Result", "SarError"]
+__all__ = [
+    "BackendError",
+    "CheckError",
+    "InvalidChipError",
+    "ModelError",
+    "ReadOptions",
+    "Recognizer",
+    "Result",
+    "SarError",
+]
 
 if TYPE_CHECKING:
+    from sar_runtime.chips import ReadOptions
+    from sar_runtime.errors import BackendError, CheckError, InvalidChipError, ModelError, SarError
     from sar_runtime.recognizer import Recognizer
+    from sar_runtime.result import Result
 else:
-    # Imported on first use, so that a command which needs no numpy does not wait for it.
-    def __getattr__(name):
-        if name != "Recognizer":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from sar_runtime.recognizer import Recognizer
-
-        return Recognizer
+    __getattr__ = public_names(
+        __name__,
+        {
+            "Recognizer": "recognizer",
+            "Result": "result",
+            "ReadOptions": "chips",
+            "SarError": "errors",
+            "BackendError": "errors",
+            "CheckError": "errors",
+            "InvalidChipError": "errors",
+            "ModelError": "errors",
+        },
+    )

@@ -3,14 +3,16 @@
 import dataclasses
 import json
 import math
-import types
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal
 
-from sar_runtime.conformal import Threshold
+import msgspec
+
 from sar_runtime.errors import ModelError, SarError
-from sar_runtime.migration import migrate
-from sar_runtime.unknowns import UnknownScores
+from sar_runtime.model.migration import migrate
+from sar_runtime.model.threshold import Threshold
+from sar_runtime.model.unknowns import UnknownScores
 
 FORMAT_VERSION = 2
 METADATA_KEY = "sar_edge"
@@ -92,7 +94,7 @@ class Description:
     """A `HashFilter` of the chips that the weights or the score saw. None if not recorded."""
     calibrated_on: str | None = ""
     """The same for the chips that set the threshold."""
-    origin: str = ""
+    lineage: str = ""
     """Names the calibration that it stems from. A checkpoint shares this with all its exports."""
     probes: Probes | None = None
     versions: dict[str, str] = field(default_factory=dict)
@@ -147,40 +149,40 @@ class Description:
     @classmethod
     def from_json(cls, text: str | bytes) -> "Description":
         try:
-            fields = json.loads(text)
+            fields = json.loads(text, parse_float=_finite, parse_constant=_finite)
             version = fields["format_version"]
             if version > FORMAT_VERSION:
                 raise ModelError(
                     f"it has format version {version}, and this sar-edge reads up to "
                     f"{FORMAT_VERSION}: upgrade sar-edge"
                 )
-            description: Description = _typed(migrate(fields), cls, "description")
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+            description = msgspec.convert(migrate(fields), cls)
+        except (
+            ValueError,
+            KeyError,
+            TypeError,
+            OverflowError,
+            RecursionError,
+            msgspec.ValidationError,
+        ) as error:
             raise ModelError(f"its description is damaged ({error})") from error
+        # Passed over, a field that the model depends on would give wrong answers silently.
+        for name in _added(fields, description):
+            raise ModelError(f"a later sar-edge gave it the field {name}: upgrade sar-edge")
         return description
 
 
-def _typed(value: Any, kind: Any, name: str) -> Any:
-    """Turn parsed JSON into the annotated type, or raise TypeError."""
-    if kind is float:
-        if type(value) in (int, float) and math.isfinite(value):
-            return float(value)
-    elif type(value) is kind:
-        return value
-    else:
-        origin, args = get_origin(kind), get_args(kind)
-        if origin in (Union, types.UnionType):
-            return None if value is None else _typed(value, args[0], name)
-        if origin is Literal and value in args:
-            return value
-        if origin is tuple and isinstance(value, list):
-            return tuple(_typed(item, args[0], name) for item in value)
-        if origin is dict and isinstance(value, dict):
-            return {key: _typed(item, args[1], name) for key, item in value.items()}
-        if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-            hints = get_type_hints(kind)
-            # Passed over, a field that the model depends on would give wrong answers silently.
-            if added := sorted(value.keys() - hints.keys()):
-                raise ModelError(f"a later sar-edge gave it the field {added[0]}: upgrade sar-edge")
-            return kind(**{key: _typed(item, hints[key], key) for key, item in value.items()})
-    raise TypeError(f"bad value for {name}")
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is no finite number")
+    return number
+
+
+def _added(fields: dict[str, Any], kept: Any) -> Iterator[str]:
+    """The keys, at any depth, that the dataclass or dict which was made of `fields` lacks."""
+    kept = kept if isinstance(kept, dict) else vars(kept)
+    for name, value in fields.items():
+        if name not in kept:
+            yield name
+        elif isinstance(value, dict):
+            yield from _added(value, kept[name])

@@ -1,9 +1,11 @@
 """Errors that a user can act on. The commands print them as one line and exit with their code."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 _T = TypeVar("_T")
+_on_command_line = False
 
 
 class SarError(Exception):
@@ -37,3 +39,24 @@ def choose(kind: str, name: str, table: Mapping[str, _T]) -> _T:
     if name not in table:
         raise SarError(f"there is no {kind} {name}: choose from {', '.join(table)}")
     return table[name]
+
+
+def option(name: str, value: object = None) -> str:
+    """An option for a message, as its reader would write it: a keyword, or in a command a flag."""
+    if not _on_command_line:
+        return f"`{name}`" if value is None else f"{name}={value!r}"
+    flag = f"--{name.replace('_', '-')}"
+    if value is None or value is True:
+        return flag
+    return f"{flag} {','.join(value) if isinstance(value, list) else value}"
+
+
+@contextmanager
+def options_as_flags() -> Iterator[None]:
+    """For the length of one command, in all of its threads."""
+    global _on_command_line
+    before, _on_command_line = _on_command_line, True
+    try:
+        yield
+    finally:
+        _on_command_line = before

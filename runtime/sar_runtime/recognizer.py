@@ -2,25 +2,45 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sar_runtime.backends import Backend
-from sar_runtime.backends.handle import Handle
-from sar_runtime.chips import Floats, Loaded, ReadOptions, Skipped, find_files, fit_chip, load_chips
-from sar_runtime.description import SUMMARY, Scale
+from sar_runtime.backends.portable import PortableBackend
+from sar_runtime.chips import (
+    ChipFile,
+    Content,
+    Floats,
+    Loaded,
+    ReadOptions,
+    Skipped,
+    find_files,
+    fit_chip,
+    is_content,
+    load_chips,
+)
+from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS, Scale
 from sar_runtime.errors import InvalidChipError, SarError
-from sar_runtime.model_file import ModelFile
+from sar_runtime.model.file import ModelFile
+from sar_runtime.model.threshold import is_known
 from sar_runtime.result import Result
 
 BATCH = 32
 MAX_BATCH = 4096
 _SUMMARY = [SUMMARY]
+_BEST_CLASS, _CONFIDENCE, _FEATURE_NORM, _SCORE, _UNCERTAINTY = map(
+    SUMMARY_COLUMNS.index, ("best_class", "confidence", "feature_norm", "score", "uncertainty")
+)
+NO_ANSWER = "the model gave no finite answer"
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 PathLike = str | os.PathLike[str]
+Chip = NDArray[Any] | Content
+Files = ChipFile | Iterable[ChipFile]
 
 
 class Recognizer:
@@ -64,62 +84,87 @@ class Recognizer:
             "provider_options": dict(provider_options or {}),
             "cache": None if cache is None else os.fspath(cache),
         }
-        self._handle = Handle(self.model, backend, settings)
+        self._portable = PortableBackend(self.model, backend, settings)
 
     @property
     def backend(self) -> Backend:
         """The back end that runs the graph in this process."""
-        return self._handle.get()
+        return self._portable.get()
 
-    def predict(self, chip: NDArray[Any]) -> Result:
-        """Judge one H×W chip. A bad chip gives an `invalid` result, never an exception."""
+    def predict(self, chip: Chip) -> Result:
+        """Judge one H×W chip, or a file's bytes or an open file with one chip in it.
+
+        A bad chip gives an `invalid` result, never an exception.
+        """
         fitted = self._fit(chip)
         if isinstance(fitted, InvalidChipError):
             return self._invalid(fitted)
-        return self.decide(self._handle.get().run(fitted[None, None], _SUMMARY)[0].tolist()[0])
+        return self.decide(self._portable.get().run(fitted[None, None], _SUMMARY)[0].tolist()[0])
 
-    def predict_batch(self, chips: Iterable[NDArray[Any]]) -> list[Result]:
+    def predict_batch(self, chips: Iterable[Chip]) -> list[Result]:
         """Judge an N×H×W array, or chips of mixed sizes: one result for each, in order."""
-        results = []
-        for batch in self._batches(map(self._fit, _many(chips))):
-            results += self._judge(batch)
-        return results
+        unnamed = ((None, self._fit(chip)) for chip in _many(chips))
+        return [result for batch in self.batches(unnamed) for result in self.judge(batch)]
 
-    def predict_files(
-        self, paths: PathLike | Iterable[PathLike], skipped: Skipped | None = None
-    ) -> Iterator[Result]:
+    def predict_files(self, paths: Files, skipped: Skipped | None = None) -> Iterator[Result]:
         """Judge every chip in these files and folders, in order, a batch at a time."""
         return chain.from_iterable(self.predict_loaded(self.load(paths, skipped)))
 
-    def load(
-        self, paths: PathLike | Iterable[PathLike], skipped: Skipped | None = None
-    ) -> Iterator[Loaded]:
+    def load(self, paths: Files, skipped: Skipped | None = None) -> Iterator[Loaded]:
         """Read and fit the chips in files and folders. Every path gives a chip or a fault.
 
         `skipped` is told of each file in a folder that is not a chip.
         """
-        for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        spec = self.description.chip
+        single = isinstance(paths, str | os.PathLike) or is_content(paths)
+        for path in cast(Iterable[ChipFile], [paths] if single else paths):
+            if not isinstance(path, str | os.PathLike):
+                yield from load_chips(path, spec, self.options)
+                continue
             file = None
             for file in find_files(os.fspath(path), skipped):
-                yield from load_chips(file, self.description.chip, self.options)
+                yield from load_chips(file, spec, self.options)
             if file is None:
                 yield os.fspath(path), InvalidChipError("the folder holds no chip files")
 
     def predict_loaded(self, loaded: Iterable[Loaded]) -> Iterator[list[Result]]:
-        """Judge named, fitted chips in batches. The next batch is read while the graph runs."""
-        batches = self._batches(loaded)
+        """Judge named, fitted chips in batches."""
+        return self.pipeline(self.judge, loaded)
+
+    def pipeline(self, work: Callable[[list[_T]], _R], items: Iterable[_T]) -> Iterator[_R]:
+        """`work` on each batch of the items. The next batch is read meanwhile."""
+        batches = self.batches(items)
         first = next(batches, [])
         if len(first) < self.batch or self.batch == 1:
-            yield from map(self._judge_named, chain([first] if first else [], batches))
+            yield from map(work, chain([first] if first else [], batches))
             return
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(1, "graph") as graph:
-            running = graph.submit(self._judge_named, first)
+            running = graph.submit(work, first)
             for batch in batches:
-                previous, running = running, graph.submit(self._judge_named, batch)
+                previous, running = running, graph.submit(work, batch)
                 yield previous.result()
             yield running.result()
+
+    def batches(self, items: Iterable[_T]) -> Iterator[list[_T]]:
+        rest = iter(items)
+        while batch := list(islice(rest, self.batch)):
+            yield batch
+
+    def fetch(self, fitted: Sequence[Floats], outputs: Sequence[str]) -> list[Floats]:
+        """The named outputs for one batch of fitted chips."""
+        return self.backend.run(np.array(fitted)[:, None], outputs)
+
+    def judge(self, batch: Sequence[tuple[str | None, Floats | InvalidChipError]]) -> list[Result]:
+        """One batch. Invalid chips stay out of the graph, so they cannot touch a neighbour."""
+        valid = [chip for _, chip in batch if isinstance(chip, np.ndarray)]
+        decided = map(self.decide, self.fetch(valid, _SUMMARY)[0].tolist() if valid else [])
+        results = []
+        for path, chip in batch:
+            results.append(next(decided) if isinstance(chip, np.ndarray) else self._invalid(chip))
+            results[-1].path = path
+        return results
 
     def run(self, chips: Iterable[NDArray[Any]], outputs: Sequence[str]) -> dict[str, Floats]:
         """Any of the graph's outputs, by name. An invalid chip raises InvalidChipError."""
@@ -128,7 +173,7 @@ class Recognizer:
         if not names or not set(names) <= set(known):
             raise SarError(f"cannot fetch {names}: the model's outputs are {', '.join(known)}")
         fitted = (fit_chip(chip, self.description.chip, self.options) for chip in _many(chips))
-        parts = [self.backend.run(np.array(b)[:, None], names) for b in self._batches(fitted)]
+        parts = [self.fetch(batch, names) for batch in self.batches(fitted)]
         if not parts:
             raise SarError("there are no chips to run")
         return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
@@ -136,23 +181,23 @@ class Recognizer:
     def decide(self, summary: list[float]) -> Result:
         """The result for one row of the graph's `summary` output."""
         if not math.isfinite(sum(summary)):
-            return self._invalid("the model gave no finite answer")
-        score = summary[3]
+            return self._invalid(NO_ANSWER)
+        score, threshold = summary[_SCORE], self.threshold.value
         return Result(
-            "known" if score >= self.threshold.value else "unknown",
+            "known" if is_known(score, threshold) else "unknown",
             self.model.hash,
-            self.description.classes[int(summary[0])],
-            summary[1],
-            summary[4] if self.description.evidential else None,
-            summary[2],
+            self.description.classes[int(summary[_BEST_CLASS])],
+            summary[_CONFIDENCE],
+            summary[_UNCERTAINTY] if self.description.evidential else None,
+            summary[_FEATURE_NORM],
             score,
             self.threshold.p_value(score),
-            threshold=self.threshold.value,
+            threshold=threshold,
         )
 
     def close(self) -> None:
         """Free the back end. Closing twice is harmless."""
-        self._handle.close()
+        self._portable.close()
 
     def __enter__(self) -> "Recognizer":
         return self
@@ -160,37 +205,24 @@ class Recognizer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _fit(self, chip: NDArray[Any]) -> Floats | InvalidChipError:
+    def _fit(self, chip: Any) -> Floats | InvalidChipError:
+        if type(chip) is not np.ndarray and is_content(chip):
+            (_, first), *more = islice(load_chips(chip, self.description.chip, self.options), 2)
+            return InvalidChipError("it holds several chips: use predict_files") if more else first
         try:
             return fit_chip(chip, self.description.chip, self.options)
         except InvalidChipError as error:
             # Its traceback would keep the caller's pixels alive until the next collection.
             return error.with_traceback(None)
 
-    def _batches(self, items: Iterable[Any]) -> Iterator[list[Any]]:
-        rest = iter(items)
-        while batch := list(islice(rest, self.batch)):
-            yield batch
-
-    def _judge(self, batch: Sequence[Floats | InvalidChipError]) -> list[Result]:
-        """Invalid chips stay out of the graph, so they cannot touch a neighbour's result."""
-        valid = [chip for chip in batch if isinstance(chip, np.ndarray)]
-        rows = self.backend.run(np.array(valid)[:, None], _SUMMARY)[0].tolist() if valid else []
-        decided = map(self.decide, rows)
-        return [next(decided) if isinstance(c, np.ndarray) else self._invalid(c) for c in batch]
-
-    def _judge_named(self, batch: list[Loaded]) -> list[Result]:
-        results = self._judge([chip for _, chip in batch])
-        for result, (path, _) in zip(results, batch, strict=True):
-            result.path = path
-        return results
-
     def _invalid(self, cause: InvalidChipError | str) -> Result:
         return Result("invalid", self.model.hash, error=str(cause))
 
 
-def _many(chips: Iterable[NDArray[Any]]) -> Iterable[NDArray[Any]]:
+def _many(chips: Iterable[_T]) -> Iterable[_T]:
     """Refuse one chip where many are due: each of its rows would count as a chip."""
+    if is_content(chips):
+        raise SarError("this is one file, not several chips: give it to predict or predict_files")
     if isinstance(chips, np.ndarray) and chips.dtype != object and chips.ndim < 3 and chips.size:
         raise SarError(f"chips have shape N×H×W, and this is {chips.shape}: give one as [chip]")
     return chips

@@ -1,7 +1,7 @@
 """The answer for one chip."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 
 @dataclass(slots=True)
@@ -27,3 +27,7 @@ class Result:
     """In a stream of arrays, the number of the array that this answers, from 0."""
     threshold: float | None = None
     """What the score was held to. `keep` moves it without changing `model`."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, in plain values that `json.dumps` takes."""
+        return asdict(self)

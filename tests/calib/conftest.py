@@ -10,9 +10,9 @@ from PIL import Image
 
 from sar_calib.cli import main
 from sar_calib.stamp import stamp
-from sar_runtime.conformal import Threshold
 from sar_runtime.description import ChipSpec, Description
-from sar_runtime.unknowns import UnknownScores
+from sar_runtime.model.threshold import Threshold
+from sar_runtime.model.unknowns import UnknownScores
 
 COLUMNS = {"summary": [0, 1, 2, 3, 4], "score": 3, "other": 5, "block_norms": [5, 3]}
 

@@ -3,16 +3,18 @@
 import pytest
 import torch
 
+from sar_calib.fit.calibrator import Calibrator
+from sar_calib.fit.chip_set import ChipSet
 from sar_export.exporting import ExportOptions, write_model
 from sar_runtime import Recognizer
-from sar_runtime.chips import ReadOptions
+from sar_runtime.chips.hashes import chip_hash
 from sar_runtime.description import ChipSpec
-from sar_train.backbones import BACKBONES, build_network
-from sar_train.calibration import Calibrator
-from sar_train.dataset import ChipSet
-from sar_train.losses import LOSSES
-from sar_train.objective import Objective
-from sar_train.optimisers import Optimisers
+from sar_runtime.writing.outputs import MODEL, Output
+from sar_train.backbones import BACKBONES
+from sar_train.backbones.networks import build_network
+from sar_train.learning import LOSSES
+from sar_train.learning.objective import Objective
+from sar_train.learning.optimisers import Optimisers
 from sar_train.recipes import RECIPES
 from sar_train.simulator import probe_chips
 
@@ -55,14 +57,14 @@ def test_contract(arch, tmp_path):
     Optimisers(objective, RECIPES["paper"], False).step(0)
     assert not network.head.weight.equal(before)
 
-    data = ChipSet(chips, 0, labels, ("a", "b"), tuple(map(str, range(12))))
+    data = ChipSet(chips, 0, labels, ("a", "b"), tuple(map(chip_hash, pixels)))
     training, held = data.select(torch.arange(12) < 8), data.select(torch.arange(12) >= 8)
-    facts = (spec, "paper", arch, "ce", tmp_path, ReadOptions())
-    checkpoint = Calibrator(network, training, held, *facts).checkpoint(0.5, score="feature_norm")
+    facts = (spec, "paper", arch, "ce", False)
+    checkpoint = Calibrator(network, training, held, *facts).calibrate(0.5, score="feature_norm")
     ratios, block = checkpoint.description.norm_ratios, checkpoint.description.block
     assert ratios[block] == max(ratios.values())
 
-    write_model(checkpoint, None, tmp_path / "model.onnx", ExportOptions())
+    write_model(checkpoint, None, Output(tmp_path / "model.onnx", MODEL), ExportOptions())
     got = Recognizer(tmp_path / "model.onnx", "cpu").run(pixels[:3], ["logits", "score"])
     want = network.read(chips[:3])
     assert got["logits"] == pytest.approx(want.logits.numpy(), rel=1e-2, abs=1e-3)

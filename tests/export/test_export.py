@@ -13,8 +13,8 @@ from sar_export import exporting
 from sar_export.cli import main
 from sar_export.exporting import ExportOptions, export
 from sar_runtime import Recognizer, SarError
-from sar_runtime.conformal import Threshold
 from sar_runtime.errors import CheckError
+from sar_runtime.model.threshold import Threshold
 from sar_train.checkpoint import Checkpoint
 
 
@@ -22,7 +22,7 @@ from sar_train.checkpoint import Checkpoint
 def checkpoint(demo):
     """As on another machine, where the training folder is not."""
     loaded = Checkpoint.load(demo / "model.pt")
-    return replace(loaded, source=replace(loaded.source, folder="/nowhere/chips"))
+    return replace(loaded, provenance=replace(loaded.provenance, folder="/nowhere/chips"))
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def test_a_mismatch_fails_and_keeps_the_earlier_file(checkpoint, model, tmp_path
 
 def test_another_score_finds_its_split_in_any_folder(checkpoint, demo, chips, tmp_path):
     options = ExportOptions(score="mahalanobis", block="5", all_scores=True)
-    with pytest.raises(SarError, match="pass --data"):
+    with pytest.raises(SarError, match="pass `data`"):
         export(checkpoint, tmp_path / "model.onnx", options)
     with pytest.raises(SarError, match="600 of the chips that made this model are not in"):
         export(checkpoint, tmp_path / "model.onnx", options, demo / "chips/test")

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from sar_calib.cli import main as calib
 from sar_export.cli import main as export
 from sar_runtime import SarError
-from sar_runtime.model_file import ModelFile
-from sar_runtime.outputs import MODEL, Output
+from sar_runtime.model.file import ModelFile
+from sar_runtime.writing.outputs import MODEL, Output
 from sar_train.cli import main as train
 
 WRITERS = {
@@ -71,7 +71,7 @@ def test_a_named_output_replaces_an_empty_file_and_its_own_kind(own):
 def test_a_plain_export_keeps_a_field_threshold(how):
     run(calib, f"threshold model.onnx {how} -o field.onnx")
     field = Path("field.onnx").replace("model.onnx").read_bytes()
-    assert "name the output with -o" in run(export, "model.pt", 2)
+    assert "name it with --output" in run(export, "model.pt", 2)
     assert Path("model.onnx").read_bytes() == field
 
 
@@ -79,7 +79,7 @@ def test_a_plain_export_follows_its_own_checkpoint_and_no_other():
     quick = "chips/test --epochs 1 --loss ce -o"
     run(train, f"{quick} stranger.pt")
     shutil.copy("model.onnx", "stranger.onnx")
-    assert "name the output with -o" in run(export, "stranger.pt", 2)
+    assert "name it with --output" in run(export, "stranger.pt", 2)
     for seed in (1, 2):
         run(train, f"{quick} model.pt --seed {seed}")
     run(export, "model.pt")

@@ -11,8 +11,8 @@ import pytest
 
 from sar_runtime import Recognizer
 from sar_runtime.backends import open_backend
-from sar_runtime.model_file import ModelFile
-from sar_runtime.probes import check_probes
+from sar_runtime.model.file import ModelFile
+from sar_runtime.model.probes import check_probes
 
 FOLDER = Path(__file__).with_name("format-1")
 NUMBERS = ("confidence", "uncertainty", "feature_norm", "score")

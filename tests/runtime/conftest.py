@@ -18,8 +18,8 @@ import pytest
 from PIL import Image
 
 from sar_runtime.cli import main
-from sar_runtime.conformal import Threshold
 from sar_runtime.description import ChipSpec, Description
+from sar_runtime.model.threshold import Threshold
 
 GRAPH = """
 <ir_version: 10, opset_import: ["": 17]>

@@ -10,7 +10,7 @@ import weakref
 import pytest
 
 from sar_runtime import BackendError, Recognizer
-from sar_runtime.backends import handle
+from sar_runtime.backends import portable
 
 forks = pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 PRELUDE = """
@@ -97,7 +97,7 @@ def test_a_fork_while_another_thread_holds_the_lock_and_a_recognizer_of_its_own(
 
         def hold():
             local.recognizer = at_rest()
-            with recognizer.backend._lock, recognizer._handle._lock():
+            with recognizer.backend._lock, recognizer._portable._lock():
                 held.wait()
                 held.wait()
 
@@ -170,14 +170,14 @@ def copy(recognizer):
 @pytest.fixture
 def opened(monkeypatch):
     """Weak references to the back ends that are opened during the test."""
-    references, real = [], handle.open_backend
+    references, real = [], portable.open_backend
 
     def record(*arguments, **settings):
         references.append(weakref.ref(backend := real(*arguments, **settings)))
         return backend
 
-    monkeypatch.setattr(handle, "open_backend", record)
-    monkeypatch.setattr(handle.Handle, "_spares", {})
+    monkeypatch.setattr(portable, "open_backend", record)
+    monkeypatch.setattr(portable.PortableBackend, "_spares", {})
     return references
 
 

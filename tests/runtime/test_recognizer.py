@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from sar_runtime import BackendError, InvalidChipError, ModelError, Recognizer, Result, SarError
-from sar_runtime.conformal import Threshold
 from sar_runtime.description import ChipSpec
+from sar_runtime.model.threshold import Threshold
 
 BAD = {
     "constant": np.full((16, 16), 7, np.uint8),

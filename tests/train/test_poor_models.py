@@ -13,11 +13,11 @@ from sar_runtime import SarError
 from sar_runtime.chips import ReadOptions
 from sar_runtime.chips.hashes import HashFilter
 from sar_runtime.description import ClassFigures
-from sar_runtime.model_file import ModelFile
-from sar_runtime.unknowns import UnknownScores
-from sar_runtime.weaknesses import weaknesses
+from sar_runtime.model.file import ModelFile
+from sar_runtime.model.unknowns import UnknownScores
+from sar_runtime.model.weaknesses import weaknesses
 from sar_train.checkpoint import Checkpoint
-from sar_train.dataset import class_files, load_set
+from sar_train.data.loading import class_files, load_set
 from sar_train.recipes import Settings
 from sar_train.training import train
 
@@ -48,7 +48,7 @@ def test_a_threshold_that_rejects_little_is_named(model):
     assert "accepts 67% of distorted chips" in found
 
 
-def test_training_export_info_and_the_report_all_say_it(cli, demo, tmp_path, capsys):
+def test_training_export_info_and_the_report_all_say_it(cli, demo, tmp_path, caplog):
     """Two folders share one vehicle's chips at random, so nothing can tell them apart."""
     for number, file in enumerate(sorted(demo.glob("chips/train/sim_tank/*"))):
         (tmp_path / "data" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
@@ -56,9 +56,10 @@ def test_training_export_info_and_the_report_all_say_it(cli, demo, tmp_path, cap
     shutil.copytree(demo / "chips/test/sim_tank", tmp_path / "test/a")
     checkpoint = train(tmp_path / "data", tmp_path / "model.pt", QUICK)
     (weak,) = [text for text in weaknesses(checkpoint.description) if text.startswith("weak")]
-    assert weak in capsys.readouterr().err
+    assert weak in caplog.text
+    caplog.clear()
     model = export(checkpoint, tmp_path / "model.onnx")
-    assert weak in capsys.readouterr().err
+    assert weak in caplog.text
     assert weak in cli("sar-runtime", "info", tmp_path / "model.onnx").stdout
     record = json.loads(cli("sar-runtime", "info", tmp_path / "model.onnx", "--json").stdout)
     assert (record["held_out"]["a"]["chips"], weak in record["warnings"]) == (12, True)
@@ -74,14 +75,14 @@ def test_chips_that_trained_a_parent_never_set_the_threshold(demo, tmp_path, cro
         load_set(class_files(data), each.description.chip, ReadOptions()).hashes
         for each in (first, child)
     )
-    held = {was for was, now in zip(old, new, strict=True) if now in child.source.calibration}
-    assert held == set(first.source.calibration)
+    held = {was for was, now in zip(old, new, strict=True) if now in child.provenance.calibration}
+    assert held == set(first.provenance.calibration)
 
 
 def test_a_parents_chips_stay_on_record_when_the_child_never_saw_them(demo, tmp_path):
     settings = replace(QUICK, pretrained=demo / "model.pt")
     met = HashFilter(train(demo / "chips/test", tmp_path / "a.pt", settings).description.trained_on)
-    assert all(digest in met for digest in Checkpoint.load(demo / "model.pt").source.training)
+    assert all(digest in met for digest in Checkpoint.load(demo / "model.pt").provenance.training)
 
 
 def test_too_few_chips_that_are_new_to_a_parent_stop_training(small, demo, tmp_path):

@@ -10,13 +10,12 @@ from click.testing import CliRunner
 from sar_runtime import ModelError, SarError
 from sar_runtime.chips import ReadOptions
 from sar_runtime.errors import CheckError
-from sar_train import loop
-from sar_train.backbones import build_network
+from sar_train.backbones.networks import build_network
 from sar_train.checkpoint import Checkpoint
 from sar_train.cli import main
-from sar_train.dataset import class_files, load_set
-from sar_train.losses import LOSSES, Loss
-from sar_train.objective import Objective
+from sar_train.data.loading import class_files, load_set
+from sar_train.learning import LOSSES, Loss, loop
+from sar_train.learning.objective import Objective
 from sar_train.recipes import RECIPES, Settings
 from sar_train.training import train
 
@@ -28,7 +27,7 @@ def same_weights(first, second):
     return all(a.equal(b) for a, b in pairs)
 
 
-def test_a_seed_repeats_the_run_even_when_it_is_interrupted(small, tmp_path, monkeypatch, capsys):
+def test_a_seed_repeats_the_run_even_when_it_is_interrupted(small, tmp_path, monkeypatch, caplog):
     whole = train(small, tmp_path / "whole.pt", QUICK)
     assert not same_weights(whole, train(small, tmp_path / "other.pt", replace(QUICK, seed=1)))
     save = loop.save_tensors
@@ -43,7 +42,7 @@ def test_a_seed_repeats_the_run_even_when_it_is_interrupted(small, tmp_path, mon
         train(small, tmp_path / "model.pt", QUICK)
     assert not (tmp_path / "model.pt").exists()
     resumed = train(small, tmp_path / "model.pt", QUICK)
-    assert "resuming after epoch 2" in capsys.readouterr().err
+    assert "resuming after epoch 2" in caplog.text
     assert same_weights(whole, resumed)
     assert whole.description == resumed.description
     assert not list(tmp_path.glob("*.resume"))
@@ -69,10 +68,10 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_earlier_file(small, demo, tmp_pa
     assert filecmp.cmp(earlier, demo / "model.pt", shallow=False)
 
 
-def test_an_unwritable_output_fails_before_training(small, tmp_path, capsys):
+def test_an_unwritable_output_fails_before_training(small, tmp_path, caplog):
     with pytest.raises(SarError, match="cannot write"):
         train(small, tmp_path / "missing/model.pt", QUICK)
-    assert "epoch" not in capsys.readouterr().err
+    assert "epoch" not in caplog.text
 
 
 @pytest.mark.parametrize(("recipe", "pulled"), [("default", True), ("paper", False)])
@@ -95,7 +94,7 @@ def test_a_small_set_with_a_rare_class_learns_it(demo, tmp_path):
     right = (checkpoint.network.read(test.chips).logits.argmax(1) == test.labels).float()
     assert right.mean() > 0.9
     assert right[test.labels == 4].mean() > 0.6
-    assert not set(checkpoint.source.training) & set(checkpoint.source.calibration)
+    assert not set(checkpoint.provenance.training) & set(checkpoint.provenance.calibration)
 
 
 def test_own_outliers_lose_their_evidence(small, tmp_path):

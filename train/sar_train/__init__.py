@@ -1,1 +1,27 @@
-"""Data sets, the simulator, backbones, losses and training."""
+"""Train and calibrate a classifier that can say unknown."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from sar_runtime.lazy import public_names
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+__all__ = ["RECIPES", "Checkpoint", "Settings", "simulate", "train"]
+
+if TYPE_CHECKING:
+    from sar_train.checkpoint import Checkpoint
+    from sar_train.recipes import RECIPES, Settings
+    from sar_train.simulated_set import simulate
+    from sar_train.training import train
+else:
+    __getattr__ = public_names(
+        __name__,
+        {
+            "train": "training",
+            "Settings": "recipes",
+            "RECIPES": "recipes",
+            "Checkpoint": "checkpoint",
+            "simulate": "simulated_set",
+        },
+    )

@@ -4,25 +4,26 @@ import dataclasses
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from sar_calib.fit.network import Network
-from sar_calib.fit.scores import Context, Score, score_type
-from sar_runtime.chips import ReadOptions
+from sar_calib.fit.calibrator import Calibrated, Calibrator
+from sar_calib.fit.chip_set import ChipSet
+from sar_runtime.chips import ReadOptions, find_files
 from sar_runtime.chips.hashes import HashFilter
 from sar_runtime.description import METADATA_KEY, Description
-from sar_runtime.errors import ModelError, SarError
-from sar_runtime.outputs import CHECKPOINT, Output
-from sar_train.backbones import build_network
-from sar_train.storage import load_tensors, to_bytes
+from sar_runtime.errors import ModelError, SarError, option
+from sar_runtime.writing.outputs import CHECKPOINT, Output
+from sar_train.backbones.networks import build_network
+from sar_train.data.loading import load_set
+from sar_train.weights.storage import load_tensors, to_bytes
 
 
 @dataclass(frozen=True)
-class Source:
+class Provenance:
     """Which chips a model came from. It holds their hashes, never the chips."""
 
     folder: str
@@ -31,34 +32,52 @@ class Source:
     """Each chip's label, by its hash."""
     calibration: dict[str, int]
     replaced: tuple[str, ...] = ()
-    """The origins of the checkpoints that the user had this one written over. Their plain exports
+    """The lineages of the checkpoints that the user had this one written over. Their plain exports
     are out of date, and so may be replaced too."""
 
 
 @dataclass(frozen=True)
-class Checkpoint:
-    network: Network
-    description: Description
-    score_state: dict[str, Tensor]
-    """What the deciding score was fitted with."""
-    source: Source
+class Checkpoint(Calibrated):
+    provenance: Provenance
 
-    @property
-    def context(self) -> Context:
-        return Context(self.network.head, self.description.block, self.description.evidential)
+    @classmethod
+    def of(
+        cls, calibrated: Calibrated, calibrator: Calibrator, folder: Path, read: ReadOptions
+    ) -> "Checkpoint":
+        """With a record of the chips that `calibrator` holds, which were read from `folder`."""
+        training, held = calibrator.training.labels_by_hash(), calibrator.held.labels_by_hash()
+        provenance = Provenance(str(folder.resolve()), read, training, held)
+        return cls(**vars(calibrated), provenance=provenance)
 
-    @property
-    def score(self) -> Score:
-        """The deciding score."""
-        return score_type(self.description.score, self.context)(self.context, self.score_state)
+    def reopen(self, folder: Path | None = None) -> Calibrator:
+        """Find its chips again. Their hashes give their set and their class."""
+        made, record = self.description, self.provenance
+        folder = folder or Path(record.folder)
+        if not folder.is_dir():
+            raise SarError(
+                f"this needs the training chips, which were in {folder}: pass {option('data')}"
+            )
+        files = {str(folder): list(find_files(folder))}
+        found = load_set(files, made.chip, record.read, mixed=True)
+        places = {digest: place for place, digest in enumerate(found.hashes)}
+        if lost := len((record.training | record.calibration).keys() - places.keys()):
+            raise SarError(f"{lost} of the chips that made this model are not in {folder}")
+
+        def gather(labels: dict[str, int]) -> ChipSet:
+            chips = found.windows[[places[digest] for digest in labels]]
+            return ChipSet(chips, 0, torch.tensor([*labels.values()]), made.classes, (*labels,))
+
+        training, held = gather(record.training), gather(record.calibration)
+        facts = made.chip, made.recipe, made.arch, made.loss, made.evidential, made.trained_on
+        return Calibrator(self.network, training, held, *facts)
 
     def save(self, output: Path | Output) -> "Checkpoint":
         """Write it, and return it as it was written."""
         output = output if isinstance(output, Output) else Output(output, CHECKPOINT)
-        source = self.source
+        source = self.provenance
         with suppress(SarError):
             earlier = Checkpoint.load(output.path)
-            replaced = {*source.replaced, *earlier.source.replaced, earlier.description.origin}
+            replaced = {*source.replaced, *earlier.provenance.replaced, earlier.description.lineage}
             source = dataclasses.replace(source, replaced=tuple(sorted(replaced)))
         content = {
             METADATA_KEY: self.description.to_json(),
@@ -67,11 +86,11 @@ class Checkpoint:
             "source": dataclasses.asdict(source),
         }
         output.write(to_bytes(content))
-        return dataclasses.replace(self, source=source)
+        return dataclasses.replace(self, provenance=source)
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
-        return cls.from_content(load_tensors(path), path)
+    def load(cls, path: str | PathLike[str]) -> "Checkpoint":
+        return cls.from_content(load_tensors(Path(path)), Path(path))
 
     @classmethod
     def from_content(cls, content: Any, path: Path) -> "Checkpoint":
@@ -84,7 +103,7 @@ class Checkpoint:
             description = Description.from_json(content[METADATA_KEY])
             network = build_network(description.arch, len(description.classes), description.chip)
             network.load_state_dict(content["network"])
-            source = Source(
+            source = Provenance(
                 **content["source"] | {"read": ReadOptions(**content["source"]["read"])}
             )
             if description.trained_on is None:  # format 1 has the hashes in `source` alone

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from sar_runtime.chips import ReadOptions
-from sar_runtime.conformal import DEFAULT_KEEP
 from sar_runtime.description import ChipSpec, Fit
+from sar_runtime.errors import SarError, choose, option
+from sar_runtime.model.threshold import DEFAULT_KEEP
 
+DEVICES = ("auto", "cpu", "cuda")
 RangeDirection = Literal["up", "down", "left", "right", "unknown"]
 """The way from the radar across a chip, which is the way that shadows fall."""
 
@@ -89,6 +91,18 @@ class Settings:
     confidence: float | None = None
     device: str = "auto"
     read: ReadOptions = field(default_factory=ReadOptions)
+
+    def __post_init__(self) -> None:
+        choose("range direction", self.range_direction, dict.fromkeys(get_args(RangeDirection)))
+        choose("device", self.device, dict.fromkeys(DEVICES))
+        if self.epochs is not None and self.epochs < 1:
+            raise SarError(f"{option('epochs')} must be 1 or more, and is {self.epochs}")
+        # Callers from Python give text for a path, and a list or one name for a tuple.
+        exclude = [self.exclude] if isinstance(self.exclude, str) else self.exclude
+        object.__setattr__(self, "exclude", tuple(exclude))
+        for name in ("outliers", "pretrained"):
+            if (path := getattr(self, name)) is not None:
+                object.__setattr__(self, name, Path(path))
 
     def spec(self, recipe: Recipe) -> ChipSpec:
         return ChipSpec(

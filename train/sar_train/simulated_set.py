@@ -7,20 +7,22 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from sar_runtime.atomic import write_atomically
 from sar_runtime.errors import SarError
+from sar_runtime.progress import track
+from sar_runtime.writing.atomic import write_atomically
 from sar_train.simulator import KNOWN, SIZE, UNKNOWN, Vehicle, simulate_chip
 
 NOTE = "SIMULATED.txt"
 
 
 def simulate(
-    folder: Path,
+    folder: str | PathLike[str],
     train: int = 120,
     test: int = 40,
     unknown: int = 40,
@@ -33,6 +35,7 @@ def simulate(
     other file in those three folders stops the run before it writes, so that nothing is
     overwritten and simulated chips never mix with a user's.
     """
+    folder = Path(folder)
     note = (
         "These chips are simulated. They show made-up vehicles, and figures measured on them\n"
         "say nothing about a real radar. They were made with:\n\n"
@@ -56,7 +59,7 @@ def simulate(
                 f"{path} is not what this command would write, and it is left as it is: "
                 "choose a new folder"
             )
-    for path, content in files.items():
+    for path, content in track("simulating", files.items()):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content())
     return dict(totals)

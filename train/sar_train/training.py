@@ -1,55 +1,65 @@
 """Train and calibrate a model from class folders: what sar-train does."""
 
 import hashlib
+import logging
 from dataclasses import replace
 from itertools import chain
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from sar_calib.fit.calibrator import Calibrator
+from sar_calib.fit.chip_set import ChipSet
 from sar_runtime.chips import find_files
 from sar_runtime.chips.hashes import HashFilter
-from sar_runtime.console import say
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import SarError, choose
-from sar_runtime.outputs import CHECKPOINT, Output
-from sar_train.backbones import build_network
-from sar_train.batches import Batches
-from sar_train.calibration import Calibrator
+from sar_runtime.model.weaknesses import log_weaknesses
+from sar_runtime.writing.outputs import CHECKPOINT, Output
+from sar_train.augment.batches import Batches
+from sar_train.backbones.networks import build_network
 from sar_train.checkpoint import Checkpoint
-from sar_train.coverage import require_coverage
-from sar_train.dataset import ChipSet, class_files, load_set
-from sar_train.foreign import load_pretrained
-from sar_train.heritage import trained_before
-from sar_train.loop import fit
-from sar_train.losses import LOSSES
-from sar_train.objective import Objective
+from sar_train.data.coverage import require_coverage
+from sar_train.data.heritage import trained_before
+from sar_train.data.loading import class_files, load_set
+from sar_train.data.split import hold_out
+from sar_train.learning import LOSSES
+from sar_train.learning.loop import fit
+from sar_train.learning.objective import Objective
+from sar_train.learning.workers import start_worker
 from sar_train.recipes import RECIPES, Recipe, Settings
-from sar_train.split import hold_out
-from sar_train.summary import print_summary
-from sar_train.workers import start_worker
+from sar_train.weights.pretrained import load_pretrained
 
+_log = logging.getLogger(__name__)
 DEFAULT_OUTPUT = Path("model.pt")
 
 
 def train(
-    data: Path, output: Path | None, settings: Settings | None = None, recipe: Recipe | None = None
+    data: str | PathLike[str],
+    output: str | PathLike[str] | None = None,
+    settings: Settings | None = None,
+    recipe: Recipe | str | None = None,
+    **changes: Any,
 ) -> Checkpoint | None:
     """Write a calibrated checkpoint and return it (None on torchrun's other ranks).
 
-    Without an `output` it writes model.pt, if that is new. `recipe` stands in for the one that the
-    settings name, to vary it.
+    Without an `output` it writes model.pt, if that is new. `changes` are fields of `Settings`, and
+    a `recipe` object stands in for the one that they name, to vary it.
     """
-    settings = settings or Settings()
+    if isinstance(recipe, str):
+        recipe, changes = None, changes | {"recipe": recipe}
+    data, settings = Path(data), replace(settings or Settings(), **changes)
     recipe = recipe or choose("recipe", settings.recipe, RECIPES)
     loss = choose("loss", settings.loss, LOSSES)
     arch, spec = settings.arch or recipe.arch, settings.spec(recipe)
-    path = output or DEFAULT_OUTPUT
+    path = Path(output or DEFAULT_OUTPUT)
     target = Output(path, CHECKPOINT, [settings.pretrained], named=output is not None)
     files = class_files(data, exclude=settings.exclude)
     if len(files) < 2:
         raise SarError(f"training needs two or more class folders, and {data} gives {len(files)}")
-    say(f"{len(files)} classes: {', '.join(files)}")
+    _log.info(f"{len(files)} classes: {', '.join(files)}")
 
     torch.manual_seed(settings.seed)
     network = build_network(arch, len(files), spec)
@@ -71,7 +81,7 @@ def train(
     with start_worker(settings.device) as worker:
         # The name ties the saved state to this very run, so another run never picks it up.
         run = (
-            replace(settings, device="", keep=0, confidence=None),
+            replace(settings, device="auto", keep=0, confidence=None),
             recipe,
             worker.count,
             training.hashes,
@@ -80,7 +90,7 @@ def train(
         key = hashlib.sha256(repr((run, outliers and outliers.hashes)).encode()).hexdigest()[:8]
         resume = path.with_name(f"{path.name}.{key}.resume")
         if worker.rank == 0:
-            say(f"{len(training)} chips to train on, {len(held)} to calibrate")
+            _log.info(f"{len(training)} chips to train on, {len(held)} to calibrate")
         batches = Batches(training, recipe, settings.range_direction, outliers)
         objective = Objective(network, loss, recipe, len(training))
         fit(objective, batches, training.labels, settings.epochs, settings.seed, worker, resume)
@@ -91,21 +101,12 @@ def train(
     others = HashFilter(
         parent.description.trained_on if parent else None, outliers.hashes if outliers else ()
     )
-    calibrator = Calibrator(
-        network,
-        training,
-        held,
-        spec,
-        settings.recipe,
-        arch,
-        settings.loss,
-        data,
-        settings.read,
-        others.text,
-    )
-    checkpoint = calibrator.checkpoint(settings.keep, settings.confidence).save(target)
+    facts = spec, settings.recipe, arch, settings.loss, loss.evidential, others.text
+    calibrator = Calibrator(network, training, held, *facts)
+    calibrated = calibrator.calibrate(settings.keep, settings.confidence)
+    checkpoint = Checkpoint.of(calibrated, calibrator, data, settings.read).save(target)
     resume.unlink()
-    print_summary(checkpoint)
+    log_weaknesses(checkpoint.description)
     return checkpoint
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sar_runtime.errors import SarError
+from sar_runtime.progress import track
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Network(nn.Module):
     def read(self, chips: Tensor) -> Readout:
         """Run N×1×H×W chips in batches, in evaluation mode."""
         self.eval()
-        parts = [Readout.of(self(batch)) for batch in chips.split(64)]
+        parts = [Readout.of(self(batch)) for batch in track("calibrating", chips.split(64))]
         return Readout(
             torch.cat([part.logits for part in parts]),
             torch.cat([part.feature for part in parts]),

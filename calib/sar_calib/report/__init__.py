@@ -4,12 +4,11 @@ from importlib.resources import files
 
 import jinja2
 
-from sar_calib import tables
-from sar_calib.evaluation import Evaluation
+from sar_calib.evaluation import Evaluation, tables
 from sar_calib.report import charts
 from sar_calib.report.mistakes import worst_mistakes
 from sar_runtime.chips import ReadOptions
-from sar_runtime.console import printable
+from sar_runtime.text import printable
 
 __all__ = ["render_report"]
 _INVALID_SHOWN = 100

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from sar_calib.answers import Chip
 from sar_calib.evaluation import Evaluation
+from sar_calib.sets.scoring import Chip
 from sar_runtime.chips import ReadOptions, load_chips
 from sar_runtime.description import ChipSpec
+from sar_runtime.model.threshold import is_known
 
 _SHOWN = 8
 _THUMBNAIL = (128, 128)
@@ -44,9 +45,10 @@ def worst_mistakes(evaluation: Evaluation, options: ReadOptions) -> list[Gallery
     for index, each in enumerate(evaluation.answers):
         best_classes = each.best_classes(description.classes).tolist()
         for chip, best, score in zip(each.chips, best_classes, each.column("score"), strict=True):
-            if index and score >= threshold:
+            kept = is_known(score, threshold)
+            if index and kept:
                 kind = accepted
-            elif not index and score < threshold:
+            elif not index and not kept:
                 kind = rejected
             elif not index and best != chip.label:
                 kind = wrong

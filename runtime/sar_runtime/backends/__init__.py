@@ -3,19 +3,19 @@
 import dataclasses
 import importlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sar_runtime.backends import fork
-from sar_runtime.backends.base import Backend, Settings, default_threads, one_line
+from sar_runtime.backends.base import Backend, BackendSettings, default_threads, one_line
 from sar_runtime.backends.engine_cache import has_engine
 from sar_runtime.backends.nvidia import require_driver
-from sar_runtime.errors import BackendError, ModelError, SarError
-from sar_runtime.model_file import ModelFile
-from sar_runtime.probes import check_probes
+from sar_runtime.errors import BackendError, ModelError, SarError, option
+from sar_runtime.model.file import ModelFile
+from sar_runtime.model.probes import check_probes
 
-__all__ = ["BACKENDS", "Backend", "build_tensorrt", "default_threads", "open_backend", "open_each"]
+__all__ = ["BACKENDS", "Backend", "build_tensorrt", "default_threads", "open_backend"]
 
 
 class _Row(NamedTuple):
@@ -50,7 +50,7 @@ def open_backend(
     sleep, which suits a stream. `provider_options` go to the back end's library, and `cache` is
     the folder of TensorRT engines.
     """
-    settings = Settings(
+    settings = BackendSettings(
         default_threads() if threads is None else threads,
         spin,
         {key: str(value) for key, value in (provider_options or {}).items()},
@@ -59,25 +59,11 @@ def open_backend(
     return _open_auto(model, settings) if name == "auto" else _open(model, name, settings)
 
 
-def open_each(
-    model: ModelFile, threads: int | None = None, **settings: Any
-) -> Iterator[tuple[str, Backend | BackendError]]:
-    """Each of BACKENDS, open, or the reason that it cannot run here. Closes each as it moves on."""
-    for name in BACKENDS:
-        try:
-            backend = open_backend(model, name, threads, **settings)
-        except BackendError as error:
-            yield name, error
-        else:
-            with backend:
-                yield name, backend
-
-
 def build_tensorrt(
     model: ModelFile, cache: Path | None = None, workspace_mib: int | None = None, device: int = 0
 ) -> Path:
     """Build the model's engine anew, check it on the probes, and return its place in the cache."""
-    settings = Settings(
+    settings = BackendSettings(
         provider_options={"device_id": str(device)},
         cache=cache,
         build="always",
@@ -88,7 +74,7 @@ def build_tensorrt(
         return Path(backend.engine_path)
 
 
-def _open_auto(model: ModelFile, settings: Settings) -> Backend:
+def _open_auto(model: ModelFile, settings: BackendSettings) -> Backend:
     """TensorRT if its engine is built, then CUDA, then the CPU."""
     if settings.provider_options:
         raise SarError("provider options belong to one back end: name it in place of auto")
@@ -106,10 +92,10 @@ def _open_auto(model: ModelFile, settings: Settings) -> Backend:
         else:
             backend.device += "".join(f" ({fault})" for fault in faults)
             return backend
-    raise BackendError("; ".join(faults) + "; --backend tensorrt builds an engine")
+    raise BackendError("; ".join([*faults, f"{option('backend', 'tensorrt')} builds an engine"]))
 
 
-def _open(model: ModelFile, name: str, settings: Settings) -> Backend:
+def _open(model: ModelFile, name: str, settings: BackendSettings) -> Backend:
     if name not in BACKENDS and not name.endswith("ExecutionProvider"):
         raise BackendError(
             f"there is no back end {name!r}: choose auto, {', '.join(BACKENDS)}, "
@@ -131,7 +117,7 @@ def _open(model: ModelFile, name: str, settings: Settings) -> Backend:
     return backend
 
 
-def _start(model: ModelFile, name: str, settings: Settings) -> Backend:
+def _start(model: ModelFile, name: str, settings: BackendSettings) -> Backend:
     row = BACKENDS.get(name, _Row("ort", "Provider"))
     if row.nvidia:
         require_driver()
@@ -143,7 +129,7 @@ def _start(model: ModelFile, name: str, settings: Settings) -> Backend:
     return backend
 
 
-def _on_device(name: str, settings: Settings) -> bool:
+def _on_device(name: str, settings: BackendSettings) -> bool:
     if name == "openvino":
         return settings.provider_options.get("device", "CPU") != "CPU"
     return name not in _ON_CPU

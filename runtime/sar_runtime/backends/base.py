@@ -4,6 +4,7 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -12,9 +13,10 @@ import numpy as np
 
 from sar_runtime.chips import Floats
 from sar_runtime.errors import BackendError, SarError
-from sar_runtime.model_file import ModelFile
+from sar_runtime.model.file import ModelFile
 
 MAX_THREADS = 256
+_NO_LOCK = nullcontext()
 _Self = TypeVar("_Self", bound="Backend")
 
 
@@ -25,7 +27,7 @@ def default_threads() -> int:
 
 
 @dataclass(frozen=True)
-class Settings:
+class BackendSettings:
     """What a user may choose about a back end. See `open_backend`."""
 
     threads: int = field(default_factory=default_threads)
@@ -58,6 +60,8 @@ class Backend(ABC):
     """The hardware and the library, in words."""
     probe_error: float | None = None
     """The largest relative error on the model's probes, once they are checked."""
+    concurrent = False
+    """Whether its library takes runs from several threads at once. If not, they take turns."""
     inherited = False
     """Whether a fork copied it from the process that opened it."""
 
@@ -76,7 +80,7 @@ class Backend(ABC):
         if chips.shape[1:] != self._chip_shape or not count:
             side = self._chip_shape[-1]
             raise SarError(f"the graph takes N×1×{side}×{side} chips, not {chips.shape}")
-        with self._lock:
+        with _NO_LOCK if self.concurrent else self._lock:
             self._require_open()
             try:
                 if not self._sizes or count in self._sizes:
@@ -125,7 +129,7 @@ class Backend(ABC):
 
     @abstractmethod
     def _run(self, chips: Floats, outputs: Sequence[str]) -> list[Floats]:
-        """Run one batch, with the lock held, and return new arrays."""
+        """Run one batch, with the lock held unless `concurrent`, and return new arrays."""
 
     @abstractmethod
     def _release(self) -> None:

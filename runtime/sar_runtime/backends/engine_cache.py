@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from sar_runtime.atomic import require_writable, write_atomically
-from sar_runtime.model_file import ModelFile
+from sar_runtime.model.file import ModelFile
+from sar_runtime.writing.atomic import require_writable, write_atomically
 
 _DIGEST_BYTES = 32
 
@@ -24,7 +24,7 @@ def has_engine(model: ModelFile, chosen: Path | None) -> bool:
     return any(cache_folder(chosen).glob(f"{model.hash}-*.engine"))
 
 
-class Entry:
+class CacheFile:
     """A file of the cache. Its SHA-256 follows the content: TensorRT may crash on a bad engine."""
 
     def __init__(self, folder: Path | None, kind: str, *key: str) -> None:

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sar_runtime.backends.base import Backend, Settings
+from sar_runtime.backends.base import Backend, BackendSettings
 from sar_runtime.chips import Floats
 from sar_runtime.description import INPUT, Description
 from sar_runtime.errors import BackendError
-from sar_runtime.model_file import ModelFile
+from sar_runtime.model.file import ModelFile
 
 Launch = Callable[[], object]
 """Puts work on the GPU's stream, and need not wait for it."""
@@ -48,7 +48,7 @@ class Buffer(NamedTuple):
 class Gpu:
     """One device with one stream. `close` frees all that was made through it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: BackendSettings) -> None:
         require_driver()
         from cuda.bindings import driver
 
@@ -128,7 +128,7 @@ def _call(function: Any, *arguments: Any) -> Any:
 class GpuBackend(Backend):
     """Runs through buffers that are allocated once for each batch size."""
 
-    def __init__(self, model: ModelFile, settings: Settings) -> None:
+    def __init__(self, model: ModelFile, settings: BackendSettings) -> None:
         super().__init__(model, batch_sizes(model.description))
         self._gpu = Gpu(settings)
         # What a subclass holds on the device, which must go before the stream and the buffers.
@@ -147,7 +147,7 @@ class GpuBackend(Backend):
             self.close()
 
     @abstractmethod
-    def _load(self, model: ModelFile, settings: Settings) -> None:
+    def _load(self, model: ModelFile, settings: BackendSettings) -> None:
         """Set `device`, and fill `_slots` with buffers and a launch for each of `_sizes`."""
 
     def _allocate(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, Buffer]:

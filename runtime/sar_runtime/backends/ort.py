@@ -9,14 +9,14 @@ from typing import Any
 
 import onnxruntime
 
-from sar_runtime.backends.base import Backend, Settings
+from sar_runtime.backends.base import Backend, BackendSettings
 from sar_runtime.backends.engine_cache import cache_folder
 from sar_runtime.backends.nvidia import require_driver
 from sar_runtime.backends.saturation import saturates_here
 from sar_runtime.chips import Floats
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
-from sar_runtime.model_file import ModelFile
+from sar_runtime.model.file import ModelFile
 
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
 CUDA_DEFAULTS = {"use_tf32": "0"}
@@ -24,7 +24,7 @@ VERSION = f"onnxruntime {onnxruntime.__version__}"
 _FATAL = 4
 
 
-def session_options(settings: Settings, exact: bool = False) -> Any:
+def session_options(settings: BackendSettings, exact: bool = False) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
     # Within a run the threads always spin: waking them for each node costs more than they save.
@@ -91,30 +91,23 @@ class _Session(Backend):
 
 
 class Cpu(_Session):
-    def __init__(self, model: ModelFile, settings: Settings, exact: bool | None = None) -> None:
+    concurrent = True
+
+    def __init__(
+        self, model: ModelFile, settings: BackendSettings, exact: bool | None = None
+    ) -> None:
         settings.only_options()
         options = session_options(settings, _saturates(model) if exact is None else exact)
         session = open_session(model, options, CPU, {CPU: {}})
         super().__init__(model, session, f"CPU, {settings.threads_text}, {VERSION}")
 
-    def run(self, chips: Floats, outputs: Sequence[str]) -> list[Floats]:
-        # A CPU session checks its input and takes calls from several threads at once, so only
-        # a fixed batch and a fault need the longer way.
-        if not self._sizes and len(chips):
-            try:
-                results: list[Floats] = self._session.run(outputs, {INPUT: chips})
-                return results
-            except Exception:
-                pass
-        return super().run(chips, outputs)
-
 
 def _saturates(model: ModelFile) -> bool:
-    return saturates_here(model, functools.partial(Cpu, model, Settings(threads=1)))
+    return saturates_here(model, functools.partial(Cpu, model, BackendSettings(threads=1)))
 
 
 class Provider(_Session):
-    def __init__(self, model: ModelFile, settings: Settings, provider: str) -> None:
+    def __init__(self, model: ModelFile, settings: BackendSettings, provider: str) -> None:
         require_provider(provider)
         chain = {provider: dict(settings.provider_options)}
         if provider == CUDA:
@@ -134,7 +127,7 @@ class Provider(_Session):
 
 
 class WebGpu(_Session):
-    def __init__(self, model: ModelFile, settings: Settings) -> None:
+    def __init__(self, model: ModelFile, settings: BackendSettings) -> None:
         provider = _register_webgpu()
         found = [device for device in onnxruntime.get_ep_devices() if device.ep_name == provider]
         if not found:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sar_runtime.backends.base import Backend, Settings
+from sar_runtime.backends.base import Backend, BackendSettings
 from sar_runtime.backends.saturation import saturates_here
 from sar_runtime.chips import Floats
 from sar_runtime.errors import BackendError
-from sar_runtime.model_file import ModelFile
-from sar_runtime.probes import PROBED_OUTPUTS
+from sar_runtime.model.file import ModelFile
+from sar_runtime.model.probes import PROBED_OUTPUTS
 
 _CONVERTER = "openvino.tools.ovc"
 
@@ -28,7 +28,9 @@ def _import_openvino() -> Any:
 
 
 class OpenVino(Backend):
-    def __init__(self, model: ModelFile, settings: Settings, exact: bool | None = None) -> None:
+    def __init__(
+        self, model: ModelFile, settings: BackendSettings, exact: bool | None = None
+    ) -> None:
         openvino = _import_openvino()
         core = openvino.Core()
         chosen = dict(settings.provider_options)

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from sar_runtime.backends.base import Backend
-from sar_runtime.model_file import ModelFile
-from sar_runtime.probes import TOLERANCE, ProbeError, check_probes
+from sar_runtime.model.file import ModelFile
+from sar_runtime.model.precision import BUDGETS
+from sar_runtime.model.probes import ProbeError, check_probes
 
 
 def saturates_here(model: ModelFile, start: Callable[[bool], Backend]) -> bool:
@@ -19,4 +20,4 @@ def saturates_here(model: ModelFile, start: Callable[[bool], Backend]) -> bool:
             one, other = (check_probes(model.description, each.run) for each in (fast, exact))
     except ProbeError:
         return True
-    return one is None or other is None or abs(one - other) > TOLERANCE["fp32"]
+    return one is None or other is None or abs(one - other) > BUDGETS["fp32"].probe_error

@@ -1,23 +1,24 @@
 """TensorRT, without onnxruntime."""
 
 import functools
+import logging
 from typing import Any
 
 import tensorrt as trt
 
-from sar_runtime.backends.base import Settings
+from sar_runtime.backends.base import BackendSettings
 from sar_runtime.backends.nvidia import GpuBackend
 from sar_runtime.backends.trt_build import build_engine, engine_entry, logger
-from sar_runtime.console import say
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
-from sar_runtime.model_file import ModelFile
+from sar_runtime.model.file import ModelFile
 
+_log = logging.getLogger(__name__)
 OLDEST = (10, 3)
 
 
 class TensorRt(GpuBackend):
-    def _load(self, model: ModelFile, settings: Settings) -> None:
+    def _load(self, model: ModelFile, settings: BackendSettings) -> None:
         settings.only_options("device_id")
         if tuple(map(int, trt.__version__.split(".")[:2])) < OLDEST:
             raise BackendError(f"it needs TensorRT 10.3 or later, and this is {trt.__version__}")
@@ -41,7 +42,7 @@ class TensorRt(GpuBackend):
             self._slots[size] = buffers, replay or launch
         self.device = f"{self._gpu.name}, TensorRT {trt.__version__}, {graphs}"
 
-    def _engine(self, model: ModelFile, settings: Settings) -> Any:
+    def _engine(self, model: ModelFile, settings: BackendSettings) -> Any:
         runtime = trt.Runtime(logger(trt))
         self._users.append(runtime)
         gpu = self._gpu.name
@@ -52,7 +53,7 @@ class TensorRt(GpuBackend):
         if engine is None:
             if settings.build == "never":
                 raise BackendError("no sound engine is cached for it: run sar-runtime build")
-            say(f"building a TensorRT engine for {gpu}, which can take minutes")
+            _log.info(f"building a TensorRT engine for {gpu}, which can take minutes")
             plan = build_engine(trt, model, gpu, settings.cache, settings.workspace_mib)
             engine = _require(runtime.deserialize_cuda_engine(plan), "load its engine")
         self._users.append(engine)

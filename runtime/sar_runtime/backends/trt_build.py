@@ -4,11 +4,11 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from sar_runtime.backends.engine_cache import Entry
+from sar_runtime.backends.engine_cache import CacheFile
 from sar_runtime.backends.nvidia import batch_sizes
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
-from sar_runtime.model_file import ModelFile
+from sar_runtime.model.file import ModelFile
 
 
 @functools.cache
@@ -17,8 +17,8 @@ def logger(trt: Any) -> Any:
     return trt.Logger(trt.Logger.ERROR)
 
 
-def engine_entry(trt: Any, model: ModelFile, gpu: str, cache: Path | None) -> Entry:
-    return Entry(cache, "engine", model.hash, gpu, trt.__version__)
+def engine_entry(trt: Any, model: ModelFile, gpu: str, cache: Path | None) -> CacheFile:
+    return CacheFile(cache, "engine", model.hash, gpu, trt.__version__)
 
 
 def build_engine(
@@ -46,7 +46,7 @@ def build_engine(
         config.add_optimization_profile(profile)
 
     # Timings are of layers, not weights, so every model on this GPU shares them.
-    timing_entry = Entry(cache, "timings", gpu, trt.__version__)
+    timing_entry = CacheFile(cache, "timings", gpu, trt.__version__)
     timings = config.create_timing_cache(timing_entry.read() or b"")
     if timings is None or not config.set_timing_cache(timings, False):
         timings = config.create_timing_cache(b"")

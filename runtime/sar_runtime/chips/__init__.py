@@ -10,11 +10,22 @@ from sar_runtime.chips.folders import (
     is_litter,
     labelled_files,
 )
-from sar_runtime.chips.load import Loaded, load_array, load_chips, read_rasters
-from sar_runtime.chips.options import ReadOptions, read_options
+from sar_runtime.chips.load import (
+    ChipFile,
+    Content,
+    Loaded,
+    is_content,
+    load_array,
+    load_chips,
+    load_files,
+    read_rasters,
+)
+from sar_runtime.chips.options import ReadOptions
 from sar_runtime.chips.readers.npy import LostStreamError, read_npy
 
 __all__ = [
+    "ChipFile",
+    "Content",
     "Floats",
     "Loaded",
     "LostStreamError",
@@ -25,11 +36,12 @@ __all__ = [
     "fit_chip",
     "fit_raster",
     "is_chip_file",
+    "is_content",
     "is_litter",
     "labelled_files",
     "load_array",
     "load_chips",
+    "load_files",
     "read_npy",
-    "read_options",
     "read_rasters",
 ]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sar_runtime.chips.layout import Pixels
 from sar_runtime.description import Scale
-from sar_runtime.errors import InvalidChipError
+from sar_runtime.errors import InvalidChipError, option
 
 Floats = NDArray[np.float32]
 
@@ -78,12 +78,12 @@ def _checked_peak(values: Pixels, scale: Scale) -> float:
     if scale != "db" and low < 0:
         raise InvalidChipError(
             f"it has negative pixels (down to {low:g}), and {scale} cannot be negative: "
-            "if they are decibels, say --scale db"
+            f"if they are decibels, say {option('scale', 'db')}"
         )
     if scale == "db" and high > MAX_DECIBELS and high - np.median(values) > MAX_DECIBELS:
         raise InvalidChipError(
             f"its peak of {high:g} is over {MAX_DECIBELS} above its background, so its pixels "
-            "cannot be decibels: say --scale amplitude or --scale power"
+            f"cannot be decibels: say {option('scale', 'amplitude')} or {option('scale', 'power')}"
         )
     return high
 

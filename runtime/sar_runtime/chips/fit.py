@@ -8,7 +8,7 @@ from sar_runtime.chips.limits import check_image
 from sar_runtime.chips.options import ReadOptions
 from sar_runtime.chips.readers import Raster
 from sar_runtime.description import ChipSpec, Scale
-from sar_runtime.errors import InvalidChipError
+from sar_runtime.errors import InvalidChipError, option
 
 MAX_SPACING_RATIO = 1.25
 MIN_RESIZED = 8
@@ -76,7 +76,7 @@ def _check_levels(band: Pixels, scale: Scale, spec: ChipSpec) -> None:
     if band.dtype != np.uint8:
         found = band.dtype.name
     elif scale != spec.scale:
-        found = f"{scale} (--scale) where it was trained on {spec.scale}"
+        found = f"{scale} ({option('scale')}) where it was trained on {spec.scale}"
     else:
         return
     raise InvalidChipError(

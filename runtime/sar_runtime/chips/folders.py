@@ -1,6 +1,7 @@
 """Find chip files in folders as people keep them."""
 
 import contextlib
+import logging
 import os
 import re
 import unicodedata
@@ -8,9 +9,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sar_runtime.chips.readers import FORMATS, HEAD, sniff
-from sar_runtime.console import say
 from sar_runtime.errors import SarError
 
+_log = logging.getLogger(__name__)
 Skipped = Callable[[str], None]
 _Identity = tuple[int, int]
 
@@ -42,12 +43,12 @@ class SkipCount:
             self.names.append(path)
 
     def report(self) -> None:
-        """Say on stderr what was skipped, if anything was."""
+        """Log what was skipped, if anything was."""
         if self.count:
             what = "file that is not a chip" if self.count == 1 else "files that are not chips"
             more = self.count - len(self.names)
             rest = f" and {more:,} more" if more else ""
-            say(f"skipped {self.count:,} {what}: {', '.join(self.names)}{rest}")
+            _log.info(f"skipped {self.count:,} {what}: {', '.join(self.names)}{rest}")
 
 
 def is_litter(name: str) -> bool:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sar_runtime.chips.limits import check_image
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.errors import InvalidChipError
+from sar_runtime.errors import InvalidChipError, option
 
 Pixels = NDArray[Any]
 Shape = tuple[int, ...]
@@ -84,7 +84,9 @@ def one_band(pixels: Pixels, options: ReadOptions) -> Pixels:
     count = pixels.shape[2]
     if options.band is not None:
         if options.band > count:
-            raise InvalidChipError(f"--band {options.band} was asked for, and it has only {count}")
+            raise InvalidChipError(
+                f"{option('band', options.band)} was asked for, and it has only {count}"
+            )
         return pixels[..., options.band - 1]
     values = np.asarray(pixels)
     opaque = count == 4 and values[..., 3].min() == values[..., 3].max()
@@ -94,11 +96,12 @@ def one_band(pixels: Pixels, options: ReadOptions) -> Pixels:
         return pixels[..., 0]
     if count == 3 or (opaque and values.dtype.kind == "u"):
         raise InvalidChipError(
-            "it is in colour, or has three different bands: pick one with --band "
+            f"it is in colour, or has three different bands: pick one with {option('band')} "
             "(a colour map cannot be turned back into amplitude)"
         )
     if count % 2 or values.dtype.kind == "c":
-        raise InvalidChipError(f"it has {count} different bands: pick one with --band")
+        raise InvalidChipError(f"it has {count} different bands: pick one with {option('band')}")
     raise InvalidChipError(
-        f"its {count} bands may be polarisations (pick one with --band) or I and Q (say --iq)"
+        f"its {count} bands may be polarisations (pick one with {option('band')}) "
+        f"or I and Q (say {option('iq', True)})"
     )

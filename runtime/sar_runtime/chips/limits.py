@@ -1,10 +1,10 @@
 """The sizes that are refused, so that a reader can do it from a header, before allocating."""
 
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.errors import InvalidChipError
+from sar_runtime.errors import InvalidChipError, option
 
 MAX_BYTES = 256 << 20
-"""The most that is decoded at once, whatever --max-side says."""
+"""The most that is decoded at once, whatever `max_side` says."""
 
 
 def check_image(height: int, width: int, options: ReadOptions, pixel_bytes: int = 0) -> None:
@@ -14,7 +14,7 @@ def check_image(height: int, width: int, options: ReadOptions, pixel_bytes: int 
     if height > options.max_side or width > options.max_side:
         raise InvalidChipError(
             f"{height}×{width} px is a scene, not a chip: the limit is {options.max_side} px "
-            "a side (cut chips out of it, or raise --max-side to judge its centre)"
+            f"a side (cut chips out of it, or raise {option('max_side')} to judge its centre)"
         )
     check_bytes(height * width * pixel_bytes, "the image")
 

@@ -1,18 +1,23 @@
 """From a file or an array to fitted chips."""
 
+import io
 import os
 import stat
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Iterable, Iterator
+from typing import IO, BinaryIO
 
 from sar_runtime.chips.amplitude import Floats
 from sar_runtime.chips.fit import fit_raster
 from sar_runtime.chips.layout import Pixels, as_array, bands_last, is_stack
+from sar_runtime.chips.limits import check_bytes
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.chips.readers import FORMATS, HEAD, Entry, Raster, fault, reader, sniff
+from sar_runtime.chips.readers import FORMATS, HEAD, NamedRaster, Raster, fault, reader, sniff
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError
 
+Content = bytes | bytearray | memoryview | IO[bytes]
+ChipFile = str | os.PathLike[str] | Content
+"""A file's path, its bytes, or the file open for reading."""
 Loaded = tuple[str, Floats | InvalidChipError]
 """A chip's name (its path, with an index if the file is a stack), and the chip or its fault."""
 
@@ -20,12 +25,21 @@ Loaded = tuple[str, Floats | InvalidChipError]
 _NO_WAIT = getattr(os, "O_NONBLOCK", 0)
 
 
+def load_files(
+    sources: Iterable[ChipFile], spec: ChipSpec, options: ReadOptions, margin: int = 0
+) -> Iterator[Loaded]:
+    """`load_chips` for one file after another."""
+    for source in sources:
+        yield from load_chips(source, spec, options, margin)
+
+
 def load_chips(
-    path: str, spec: ChipSpec, options: ReadOptions, margin: int = 0
+    path: ChipFile, spec: ChipSpec, options: ReadOptions, margin: int = 0
 ) -> Iterator[Loaded]:
     """Each chip in a file, fitted. A bad file or chip is yielded as its error, never raised."""
+    name = _name(path)
     for label, raster in read_rasters(path, options):
-        yield f"{path}{label}", _fitted(raster, spec, options, margin)
+        yield name + label, _fitted(raster, spec, options, margin)
 
 
 def load_array(name: str, array: Pixels, spec: ChipSpec, options: ReadOptions) -> Iterator[Loaded]:
@@ -41,7 +55,7 @@ def load_array(name: str, array: Pixels, spec: ChipSpec, options: ReadOptions) -
         yield name + label, _fitted(Raster(bands_last(chip)), spec, options, 0)
 
 
-def read_rasters(path: str, options: ReadOptions) -> Iterator[Entry]:
+def read_rasters(path: ChipFile, options: ReadOptions) -> Iterator[NamedRaster]:
     """Each image in a file as it is stored, or its fault. There is always at least one."""
     kind = "image"
     try:
@@ -65,7 +79,35 @@ def read_rasters(path: str, options: ReadOptions) -> Iterator[Entry]:
         yield "", fault(error, kind)
 
 
-def _open(path: str) -> BinaryIO:
+def is_content(value: object) -> bool:
+    """Whether this is a file's bytes or an open file, as against a path or an array."""
+    return isinstance(value, bytes | bytearray | memoryview) or hasattr(value, "read")
+
+
+def _name(source: ChipFile) -> str:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    name = getattr(source, "name", None)
+    return name if isinstance(name, str) else "<bytes>"
+
+
+def _in_memory(content: Content) -> BinaryIO:
+    """From where an open file stands. It stays open, and need not be able to seek."""
+    if isinstance(content, bytes | bytearray | memoryview):
+        return io.BytesIO(content)
+    copy = io.BytesIO()
+    if not isinstance(content.read(0), bytes):
+        raise InvalidChipError("it is open as text: open it in binary mode")
+    while piece := content.read(1 << 20):
+        copy.write(piece)
+        check_bytes(copy.tell(), "the open file")
+    copy.seek(0)
+    return copy
+
+
+def _open(path: ChipFile) -> BinaryIO:
+    if not isinstance(path, str | os.PathLike):
+        return _in_memory(path)
     try:
         # A stated buffer size spares the system call that asks whether this is a terminal.
         file = open(path, "rb", 1 << 14, opener=lambda p, flags: os.open(p, flags | _NO_WAIT))  # noqa: SIM115

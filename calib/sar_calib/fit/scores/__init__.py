@@ -1,7 +1,7 @@
 """Every score, by the name that `--score` takes."""
 
 from sar_calib.fit.scores import combined, distance, logit, norm, pruned
-from sar_calib.fit.scores.base import Context, Reference, Score
+from sar_calib.fit.scores.base import ModelParts, Reference, Score
 from sar_runtime.errors import SarError, choose
 
 SCORES: dict[str, type[Score]] = {
@@ -26,11 +26,19 @@ DEFAULT_SCORE = "combined"
 CHEAP_SCORES = ("msp", "max_logit", "max_norm", "dml", "energy", "evidence", "feature_norm")
 """Those in every exported file."""
 
-__all__ = ["CHEAP_SCORES", "DEFAULT_SCORE", "SCORES", "Context", "Reference", "Score", "score_type"]
+__all__ = [
+    "CHEAP_SCORES",
+    "DEFAULT_SCORE",
+    "SCORES",
+    "ModelParts",
+    "Reference",
+    "Score",
+    "score_type",
+]
 
 
-def score_type(name: str, context: Context) -> type[Score]:
+def score_type(name: str, parts: ModelParts) -> type[Score]:
     """The named score, if this model can have it."""
-    if choose("score", name, SCORES).needs_evidence and not context.evidential:
+    if choose("score", name, SCORES).needs_evidence and not parts.evidential:
         raise SarError(f"the score {name} needs a model that was trained on evidence (umse or edl)")
     return SCORES[name]

@@ -10,7 +10,7 @@ from sar_calib.fit.network import Readout
 
 
 @dataclass(frozen=True)
-class Context:
+class ModelParts:
     """What a score may know about the model."""
 
     head: nn.Linear
@@ -33,14 +33,14 @@ class Score(nn.Module):
     derived: ClassVar[str | None] = None
     """What `fit` keeps from the training data, in words, or None if there is nothing to fit."""
 
-    def __init__(self, context: Context, state: Mapping[str, Tensor] | None = None) -> None:
+    def __init__(self, parts: ModelParts, state: Mapping[str, Tensor] | None = None) -> None:
         super().__init__()
-        self.context = context
+        self.parts = parts
         for name, value in (state or {}).items():
             self.register_buffer(name, value.detach().float().contiguous())
 
     @classmethod
-    def fit(cls, context: Context, reference: Reference) -> dict[str, Tensor]:
+    def fit(cls, parts: ModelParts, reference: Reference) -> dict[str, Tensor]:
         """The state that the score needs, which becomes its buffers."""
         return {}
 

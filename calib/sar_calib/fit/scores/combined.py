@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 
 from sar_calib.fit import dirichlet
 from sar_calib.fit.network import Readout
-from sar_calib.fit.scores.base import Context, Reference, Score
+from sar_calib.fit.scores.base import ModelParts, Reference, Score
 
 PROTOTYPES = 512
 _CHIPS_EACH = 3
@@ -26,7 +26,7 @@ class Combined(Score):
     prototypes: Tensor
 
     @classmethod
-    def fit(cls, context: Context, reference: Reference) -> dict[str, Tensor]:
+    def fit(cls, parts: ModelParts, reference: Reference) -> dict[str, Tensor]:
         features = normalize(reference.readout.feature)
         by_class = [features[reference.labels == k] for k in reference.labels.unique()]
         # A target's look turns with its aspect, so a rare class needs as many as a common one.
@@ -37,11 +37,11 @@ class Combined(Score):
     def forward(self, readout: Readout) -> Tensor:
         length = torch.linalg.vector_norm(readout.feature, dim=1)
         cosine = (readout.feature @ self.prototypes).amax(1) / (length + 1e-12)
-        if self.context.evidential:
+        if self.parts.evidential:
             strength = dirichlet.alpha(readout.logits).amax(1)
         else:
             strength = dirichlet.confidence(readout.logits, evidential=False)
-        excitation = strength * readout.norms[self.context.block] + 1e-12
+        excitation = strength * readout.norms[self.parts.block] + 1e-12
         # The 0.0001 keeps the logarithm finite, and clear of rounding, on a prototype itself.
         score: Tensor = (excitation.sqrt() / (1.0001 - cosine)).log()
         return score

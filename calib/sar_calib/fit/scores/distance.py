@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from sar_calib.fit.network import Readout
-from sar_calib.fit.scores.base import Context, Reference, Score
+from sar_calib.fit.scores.base import ModelParts, Reference, Score
 
 
 class Mahalanobis(Score):
@@ -16,7 +16,7 @@ class Mahalanobis(Score):
     means: Tensor
 
     @classmethod
-    def fit(cls, context: Context, reference: Reference) -> dict[str, Tensor]:
+    def fit(cls, parts: ModelParts, reference: Reference) -> dict[str, Tensor]:
         features = reference.readout.feature.double()
         classes, labels = reference.labels.unique(return_inverse=True)
         means = torch.stack([features[labels == k].mean(0) for k in range(len(classes))])
@@ -39,7 +39,7 @@ class Knn(Score):
     bank: Tensor
 
     @classmethod
-    def fit(cls, context: Context, reference: Reference) -> dict[str, Tensor]:
+    def fit(cls, parts: ModelParts, reference: Reference) -> dict[str, Tensor]:
         features = reference.readout.feature
         kept = torch.linspace(0, len(features) - 1, min(len(features), cls.LIMIT)).round().long()
         return {"bank": normalize(features[kept]).T}

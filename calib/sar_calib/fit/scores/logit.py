@@ -12,7 +12,7 @@ class Msp(Score):
     """The largest class probability (Hendrycks and Gimpel 2017)."""
 
     def forward(self, readout: Readout) -> Tensor:
-        return dirichlet.confidence(readout.logits, self.context.evidential)
+        return dirichlet.confidence(readout.logits, self.parts.evidential)
 
 
 class MaxLogit(Score):

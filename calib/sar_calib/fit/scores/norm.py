@@ -13,7 +13,7 @@ class FeatureNorm(Score):
     """FeatureNorm of the selected block."""
 
     def forward(self, readout: Readout) -> Tensor:
-        return readout.norms[self.context.block]
+        return readout.norms[self.parts.block]
 
 
 class _Replaced(Score):
@@ -21,8 +21,8 @@ class _Replaced(Score):
 
     def forward(self, readout: Readout) -> Tensor:
         *_, last = readout.norms.values()
-        ratio = readout.norms[self.context.block] / last.clamp(min=1e-12)
-        logits = self.context.head(readout.feature * ratio[:, None])
+        ratio = readout.norms[self.parts.block] / last.clamp(min=1e-12)
+        logits = self.parts.head(readout.feature * ratio[:, None])
         return super().forward(replace(readout, logits=logits))
 
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from sar_calib.fit.network import Readout
-from sar_calib.fit.scores.base import Context, Reference, Score
+from sar_calib.fit.scores.base import ModelParts, Reference, Score
 from sar_calib.fit.scores.logit import energy
 
 
@@ -16,11 +16,11 @@ class React(Score):
     ceiling: Tensor
 
     @classmethod
-    def fit(cls, context: Context, reference: Reference) -> dict[str, Tensor]:
+    def fit(cls, parts: ModelParts, reference: Reference) -> dict[str, Tensor]:
         return {"ceiling": torch.tensor(np.percentile(reference.readout.feature.numpy(), 90))}
 
     def forward(self, readout: Readout) -> Tensor:
-        return energy(self.context.head(torch.minimum(readout.feature, self.ceiling)))
+        return energy(self.parts.head(torch.minimum(readout.feature, self.ceiling)))
 
 
 class Dice(Score):
@@ -30,10 +30,10 @@ class Dice(Score):
     weight: Tensor
 
     @classmethod
-    def fit(cls, context: Context, reference: Reference) -> dict[str, Tensor]:
-        weight = context.head.weight.detach()
+    def fit(cls, parts: ModelParts, reference: Reference) -> dict[str, Tensor]:
+        weight = parts.head.weight.detach()
         contribution = weight * reference.readout.feature.mean(0)
         return {"weight": weight * (contribution > float(np.percentile(contribution.numpy(), 90)))}
 
     def forward(self, readout: Readout) -> Tensor:
-        return energy(nn.functional.linear(readout.feature, self.weight, self.context.head.bias))
+        return energy(nn.functional.linear(readout.feature, self.weight, self.parts.head.bias))

@@ -24,10 +24,10 @@ class Raster(NamedTuple):
     """Metres between rows and between columns, if the file says so."""
 
 
-Entry = tuple[str, Raster | InvalidChipError]
+NamedRaster = tuple[str, Raster | InvalidChipError]
 """What follows the path in an image's name ("" or "[3]"), and the image or what spoilt it."""
 
-Read = Callable[[BinaryIO, ReadOptions], Iterator[Entry]]
+Read = Callable[[BinaryIO, ReadOptions], Iterator[NamedRaster]]
 """Yields a file's images one by one, each checked with `check_image` before it is decoded.
 
 Whatever it raises becomes one invalid result.

@@ -7,11 +7,11 @@ from PIL.BmpImagePlugin import BmpImageFile
 
 from sar_runtime.chips.limits import check_image
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.chips.readers import Entry, Raster
+from sar_runtime.chips.readers import NamedRaster, Raster
 from sar_runtime.chips.readers.picture import decoded
 
 
-def read(file: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
+def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
     image = BmpImageFile(file)
     check_image(image.height, image.width, options, 4)
     yield "", Raster(decoded(image))

@@ -8,13 +8,13 @@ import simplejpeg
 
 from sar_runtime.chips.limits import check_bytes, check_image
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.chips.readers import Entry, Raster
+from sar_runtime.chips.readers import NamedRaster, Raster
 from sar_runtime.chips.readers.picture import exif_orientation, upright
 
 _USUAL = 1 << 15
 
 
-def read(file: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
+def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
     data = file.read(_USUAL)
     if len(data) == _USUAL:
         check_bytes(file.seek(0, io.SEEK_END), "the file")

@@ -12,7 +12,7 @@ from numpy.lib import format as npy_format
 from sar_runtime.chips.layout import Pixels, Shape, bands_last, is_stack
 from sar_runtime.chips.limits import MAX_BYTES, check_bytes
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.chips.readers import Entry, Raster, fault
+from sar_runtime.chips.readers import NamedRaster, Raster, fault
 from sar_runtime.errors import InvalidChipError
 
 MAX_HEADER = 10_000
@@ -34,7 +34,7 @@ class Header(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def read(file: IO[bytes], options: ReadOptions) -> Iterator[Entry]:
+def read(file: IO[bytes], options: ReadOptions) -> Iterator[NamedRaster]:
     return read_body(file, read_header(file), options)
 
 
@@ -60,7 +60,7 @@ def _parse(version: int, text: bytes) -> Header:
     return header
 
 
-def read_body(stream: IO[bytes], header: Header, options: ReadOptions) -> Iterator[Entry]:
+def read_body(stream: IO[bytes], header: Header, options: ReadOptions) -> Iterator[NamedRaster]:
     """The chips that follow a header."""
     if not is_stack(header.shape, header.dtype, options):
         yield "", Raster(bands_last(_array(stream, header)))

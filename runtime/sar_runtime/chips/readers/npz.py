@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from sar_runtime.chips.limits import MAX_BYTES
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.chips.readers import Entry, fault
+from sar_runtime.chips.readers import NamedRaster, fault
 from sar_runtime.chips.readers.npy import read_body, read_header
 from sar_runtime.errors import InvalidChipError
 
@@ -14,7 +14,7 @@ MAX_RATIO = 100
 """Speckle hardly compresses, so an archive that unpacks to more than this is a bomb."""
 
 
-def read(file: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
+def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
     packed = file.seek(0, 2)
     with zipfile.ZipFile(file) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]

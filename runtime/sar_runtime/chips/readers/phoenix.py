@@ -10,13 +10,13 @@ import numpy as np
 
 from sar_runtime.chips.limits import check_image
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.chips.readers import Entry, Raster, stated_spacing
+from sar_runtime.chips.readers import NamedRaster, Raster, stated_spacing
 from sar_runtime.errors import InvalidChipError
 
 MAX_HEADER = 1 << 16
 
 
-def read(file: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
+def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
     text, end, _ = file.read(MAX_HEADER).partition(b"[EndofPhoenixHeader]")
     if not end:
         raise InvalidChipError("its Phoenix header is truncated or has no end")

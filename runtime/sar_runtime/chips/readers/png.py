@@ -8,7 +8,7 @@ from PIL.PngImagePlugin import PngImageFile
 
 from sar_runtime.chips.limits import check_bytes, check_image
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.chips.readers import Entry, Raster
+from sar_runtime.chips.readers import NamedRaster, Raster
 from sar_runtime.chips.readers.picture import (
     decoded,
     exif_orientation,
@@ -23,7 +23,7 @@ _BIT_DEPTH = 24
 """Its offset in the file."""
 
 
-def read(file: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
+def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
     image = PngImageFile(file)
     check_image(image.height, image.width, options, 2 * len(image.getbands()))
     if image.n_frames > 1:

@@ -4,33 +4,33 @@ sarkit's own NitfReader takes neither version 0.4 nor 1.2.0, and needs a whole c
 geometry to hand over pixels. The pixel layout is the same in every version.
 """
 
-import functools
 import logging
 from collections.abc import Iterator
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 from xml.etree import ElementTree
 
 import numpy as np
 
 from sar_runtime.chips.limits import check_bytes, check_image
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.chips.readers import Entry, Raster, stated_spacing
+from sar_runtime.chips.readers import NamedRaster, Raster, stated_spacing
 from sar_runtime.errors import InvalidChipError
 
 # jbpy logs every blank header field.
 logging.getLogger("jbpy").addHandler(logging.NullHandler())
 
 
-@functools.cache
-def _find_plugins_once(core: Any) -> None:
-    """Left alone, jbpy searches every installed package for plugins at each header it parses."""
-    core.available_des_subheaders = functools.cache(core.available_des_subheaders)
-    core.available_tres = functools.cache(core.available_tres)
+class _Segment(NamedTuple):
+    """Where its subheader and its data start, and the data's length."""
+
+    header: int
+    data: int
+    size: int
 
 
-def read(file: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
+def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
     try:
-        import jbpy
+        from jbpy.core import FileHeader, ImageSubheader
         from sarkit.sicd import PIXEL_TYPES
     except ImportError as error:
         raise InvalidChipError(
@@ -38,18 +38,19 @@ def read(file: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
             "(pip install '.[sicd]' in the checkout, on Python 3.11 or later)"
         ) from error
 
-    _find_plugins_once(jbpy.core)
-    nitf = cast(Any, jbpy).Jbp().load(file)
-    xml = _metadata(file, nitf)
+    segments = _segments(cast(Any, FileHeader)("file").load(file))
+    xml = _metadata(file, segments["DES"])
     height, width = (int(_text(xml, f"ImageData/Num{axis}") or "") for axis in ("Rows", "Cols"))
     dtype = PIXEL_TYPES[_text(xml, "ImageData/PixelType") or ""]["dtype"].newbyteorder(">")
     check_image(height, width, options, dtype.itemsize)
-    segments = list(nitf["ImageSegments"])
-    if any(segment["subheader"]["IC"].value != "NC" for segment in segments):
-        raise InvalidChipError("its pixels are compressed or masked, which SICD does not allow")
-    if sum(segment["Data"].size for segment in segments) != height * width * dtype.itemsize:
+    images = segments["I"]
+    for image in images:
+        file.seek(image.header)
+        if cast(Any, ImageSubheader)("image").load(file)["IC"].value != "NC":
+            raise InvalidChipError("its pixels are compressed or masked, which SICD does not allow")
+    if sum(image.size for image in images) != height * width * dtype.itemsize:
         raise ValueError(f"its image segments do not hold {height}×{width} px")
-    data = b"".join(_content(file, segment["Data"]) for segment in segments)
+    data = b"".join(_content(file, image) for image in images)
     pixels = np.frombuffer(data, dtype).reshape(height, width)
     if dtype.names == ("real", "imag"):
         pixels = pixels["real"] + np.complex64(1j) * pixels["imag"]
@@ -62,10 +63,23 @@ def read(file: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
     yield "", Raster(pixels, "amplitude", spacing)
 
 
-def _metadata(file: BinaryIO, nitf: Any) -> ElementTree.Element:
+def _segments(header: Any) -> dict[str, list[_Segment]]:
+    """By kind. jbpy's own walk searches every installed package for plugins in each file."""
+    found: dict[str, list[_Segment]] = {}
+    at = header["HL"].value
+    for kind in ("I", "S", "T", "DES"):
+        found[kind] = []
+        for number in range(1, header[f"NUM{kind}"].value + 1):
+            before, size = (header[f"L{kind[0]}{part}{number:03}"].value for part in ("SH", ""))
+            found[kind].append(_Segment(at, at + before, size))
+            at += before + size
+    return found
+
+
+def _metadata(file: BinaryIO, extensions: list[_Segment]) -> ElementTree.Element:
     """The first XML segment names the product: a SIDD may carry its source's SICD after it."""
-    for segment in nitf["DataExtensionSegments"]:
-        text = _content(file, segment["DESDATA"]).strip(b"\0 \r\n\t")
+    for segment in extensions:
+        text = _content(file, segment).strip(b"\0 \r\n\t")
         if text.startswith((b"<", b"\xef\xbb\xbf<")):
             xml = ElementTree.fromstring(text)
             product = xml.tag.rpartition("}")[2]
@@ -79,9 +93,9 @@ def _metadata(file: BinaryIO, nitf: Any) -> ElementTree.Element:
     raise InvalidChipError("it is a NITF file but not a SICD, or is truncated")
 
 
-def _content(file: BinaryIO, part: Any) -> bytes:
+def _content(file: BinaryIO, part: _Segment) -> bytes:
     check_bytes(part.size, "a NITF segment")
-    file.seek(part.get_offset())
+    file.seek(part.data)
     return file.read(part.size)
 
 

@@ -12,7 +12,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 from sar_runtime.chips.layout import Pixels, bands_last, check_type, is_stack
 from sar_runtime.chips.limits import check_bytes, check_image
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.chips.readers import Entry, Raster, fault, geotiff
+from sar_runtime.chips.readers import NamedRaster, Raster, fault, geotiff
 from sar_runtime.chips.readers.picture import (
     ORIENTATION,
     holds_no_data,
@@ -29,7 +29,7 @@ _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 
-def read(file: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
+def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
     # The vendors' layouts are off because they read every page at once.
     with TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False) as tiff:
         if (chip := _bands_as_pages(tiff, options)) is not None:

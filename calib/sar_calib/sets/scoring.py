@@ -1,0 +1,155 @@
+"""Run an exported model over sets of files, keeping its answers and none of the pixels."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sar_calib.sets.folders import FileSet, Folder
+from sar_runtime.chips import Floats, ReadOptions, load_chips
+from sar_runtime.chips.hashes import HashFilter, chip_hash
+from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS, Description
+from sar_runtime.errors import InvalidChipError, SarError
+from sar_runtime.model.file import ModelFile
+from sar_runtime.progress import track
+from sar_runtime.recognizer import NO_ANSWER, Recognizer
+
+_BATCH_PIXELS = 32 * 64 * 64
+
+
+@dataclass(frozen=True, slots=True)
+class Chip:
+    """What is remembered of one valid chip."""
+
+    name: str
+    """Its file, with an index if that is a stack."""
+    file: str
+    label: str
+    digest: str
+    """A hash of the pixels that the model saw."""
+    brightness: float
+    """Their mean amplitude."""
+
+
+@dataclass(frozen=True)
+class Invalid:
+    path: str
+    error: str
+
+
+@dataclass(frozen=True)
+class ScoredSet:
+    """A model's outputs for one set, with one row for each of `chips`."""
+
+    name: str
+    folder: Path
+    backend: str
+    chips: list[Chip]
+    outputs: dict[str, Floats]
+    invalid: list[Invalid]
+    left_out: list[str]
+    """Sentences on the chips that were left out because the model has met them."""
+
+    def relative(self, name: str) -> str:
+        """A chip's name below the set's folder, or from the file's name on if the set is a file."""
+        below = Path(name).is_relative_to(self.folder) and Path(name) != self.folder
+        return Path(name).relative_to(self.folder if below else self.folder.parent).as_posix()
+
+    def column(self, name: str) -> NDArray[np.float64]:
+        """One of SUMMARY_COLUMNS: the numbers that `Recognizer` decides on."""
+        return self.outputs[SUMMARY][:, SUMMARY_COLUMNS.index(name)].astype(np.float64)
+
+    def best_classes(self, classes: Sequence[str]) -> NDArray[np.str_]:
+        return np.array([classes[int(index)] for index in self.column("best_class")])
+
+    @property
+    def labels(self) -> NDArray[np.str_]:
+        return np.array([chip.label for chip in self.chips])
+
+
+def open_model(model: Folder | ModelFile) -> ModelFile:
+    return model if isinstance(model, ModelFile) else ModelFile.open(model)
+
+
+def run_sets(
+    model: ModelFile,
+    sets: Sequence[FileSet],
+    outputs: Iterable[str] = (),
+    options: ReadOptions | None = None,
+    *,
+    calibrating: bool = False,
+    **settings: Any,
+) -> list[ScoredSet]:
+    """`summary` and these outputs for each set. Only two batches of chips are in memory at a time.
+
+    Chips that trained the model are left out. So are those that set its threshold, unless the
+    answers are for `calibrating` it again. `settings` go to `Recognizer`. A set with no chip left
+    raises SarError.
+    """
+    names = list(dict.fromkeys([SUMMARY, *outputs]))
+    met = {"trained the model": HashFilter(model.description.trained_on)}
+    if not calibrating:
+        met["set its threshold"] = HashFilter(model.description.calibrated_on)
+    # Spinning threads would take the processor from the decoding between batches.
+    defaults = {"spin": False, "batch": max(1, _BATCH_PIXELS // model.description.chip.size**2)}
+    settings = {**defaults, **vars(options or ReadOptions()), **settings}
+    with Recognizer(model, **settings) as recognizer:
+        return [_run(recognizer, each, names, met) for each in sets]
+
+
+def _run(
+    recognizer: Recognizer, files: FileSet, names: list[str], met: Mapping[str, HashFilter]
+) -> ScoredSet:
+    invalid: list[Invalid] = []
+    used: Counter[str] = Counter()
+
+    def load() -> Iterator[tuple[Chip, Floats]]:
+        labelled = [(label, file) for label, paths in files.files.items() for file in paths]
+        for label, file in track(files.name, labelled):
+            for name, pixels in load_chips(file, recognizer.description.chip, recognizer.options):
+                if isinstance(pixels, InvalidChipError):
+                    invalid.append(Invalid(name, str(pixels)))
+                    continue
+                digest = chip_hash(pixels)
+                if use := next((use for use, hashes in met.items() if digest in hashes), None):
+                    used[use] += 1
+                else:
+                    yield Chip(name, file, label, digest, float(pixels.mean(dtype=float))), pixels
+
+    def run(batch: list[tuple[Chip, Floats]]) -> tuple[Sequence[Chip], list[Floats]]:
+        seen, pixels = zip(*batch, strict=True)
+        return seen, recognizer.fetch(pixels, names)
+
+    chips: list[Chip] = []
+    batches = []
+    for seen, rows in recognizer.pipeline(run, load()):
+        finite = np.asarray(np.isfinite(rows[0]).all(axis=1))
+        chips += compress(seen, finite)
+        invalid += (Invalid(chip.name, NO_ANSWER) for chip in compress(seen, ~finite))
+        batches.append([output[finite] for output in rows])
+    uses = " and ".join(f"{count:,} that {use}" for use, count in used.items())
+    if used and not chips:
+        raise SarError(f"{files.folder} holds no chip that is new to the model, only {uses}")
+    if not chips:
+        cause = f" ({invalid[0].path}: {invalid[0].error})" if invalid else ""
+        raise SarError(f"{files.folder} holds no valid chip{cause}")
+    outputs = dict(zip(names, map(np.concatenate, zip(*batches, strict=True)), strict=True))
+    left_out = [f"left out of the {files.name} chips: {uses}"] if used else []
+    backend = recognizer.backend.name
+    return ScoredSet(files.name, files.folder, backend, chips, outputs, invalid, left_out)
+
+
+def reuse_warnings(description: Description, answers: Sequence[ScoredSet]) -> list[str]:
+    """What was left out because the model has met it, or else that the model cannot tell."""
+    warnings = [sentence for each in answers for sentence in each.left_out]
+    if description.trained_on is None:
+        warnings.append(
+            "this model does not record its training chips, so any among these count as new: "
+            "export its checkpoint again to have them left out"
+        )
+    return warnings

@@ -1,0 +1,1 @@
+"""Set a threshold, and find out what it lets through."""

@@ -1,1 +1,0 @@
-"""The subcommands of sar-runtime, one to a module."""

@@ -1,0 +1,1 @@
+"""The exported file: its checksum, threshold, probes and weaknesses."""

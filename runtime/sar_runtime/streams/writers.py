@@ -1,0 +1,163 @@
+"""Results as lines of a table, JSON or CSV, written as they come."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from types import SimpleNamespace
+from typing import Protocol
+
+from sar_runtime.result import Result
+from sar_runtime.text import printable
+
+FIELDS = (
+    "path",
+    "decision",
+    "best_class",
+    "confidence",
+    "uncertainty",
+    "feature_norm",
+    "score",
+    "p_value",
+    "model",
+    "error",
+    "threshold",
+)
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
+_PIPE_BUF = 4096
+
+
+class Format(Protocol):
+    """Made from the model's classes and whether results are numbered. Lines end in a newline."""
+
+    header: str
+    encoding: str
+
+    def line(self, result: Result) -> str: ...
+
+
+class Table:
+    """For people. The widths are known beforehand and the path is last, so no row waits."""
+
+    def __init__(self, classes: Sequence[str], numbered: bool) -> None:
+        self.encoding = sys.stdout.encoding
+        self._numbered = numbered
+        names = {name: printable(name) for name in (*classes, "best_class", "-")}
+        width = max(map(_cells, names.values()))
+        self._names = {name: text + " " * (width - _cells(text)) for name, text in names.items()}
+        titles = ["confidence", "uncertainty", "score", "p_value"]
+        self.header = self._row("sequence", "decision", "best_class", titles, "path")
+
+    def line(self, result: Result) -> str:
+        numbers = result.confidence, result.uncertainty, result.score, result.p_value
+        cells = ["-" if number is None else f"{number:.4f}" for number in numbers]
+        path = f"{result.path}: {result.error}" if result.error else str(result.path)
+        return self._row(result.sequence, result.decision, result.best_class or "-", cells, path)
+
+    def _row(self, sequence: object, decision: str, name: str, cells: list[str], path: str) -> str:
+        start = f"{sequence:>8}  " if self._numbered else ""
+        numbers = " ".join([cell.rjust(11) for cell in cells])
+        return f"{start}{decision:8}  {self._names[name]} {numbers}  {printable(path)}\n"
+
+
+class JsonLines:
+    """Strict JSON in ASCII. Only an invalid result has `error`."""
+
+    header = ""
+    encoding = "ascii"
+
+    def __init__(self, classes: Sequence[str], numbered: bool) -> None:
+        self._fields = [name for name in _fields(numbered) if name != "error"]
+        self._values = attrgetter(*self._fields)
+        self._encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+
+    def line(self, result: Result) -> str:
+        record = dict(zip(self._fields, self._values(result), strict=True))
+        if result.error is not None:
+            record["error"] = result.error
+        line = self._encode(record)
+        # The bytes of an undecodable name are lone surrogates, which strict parsers refuse.
+        if "\\ud" in line:
+            line = self._encode({key: _encodable(value) for key, value in record.items()})
+        return line + "\n"
+
+
+class Csv:
+    """UTF-8, one line for each result. A spreadsheet reads no name as a formula."""
+
+    encoding = "utf-8"
+
+    def __init__(self, classes: Sequence[str], numbered: bool) -> None:
+        self._values = attrgetter(*_fields(numbered))
+        # writerow returns what its file's write returns: here, the line.
+        self._row = csv.writer(SimpleNamespace(write=str), lineterminator="\n").writerow
+        self.header: str = self._row(_fields(numbered))
+
+    def line(self, result: Result) -> str:
+        line: str = self._row([_inert(v) if type(v) is str else v for v in self._values(result)])
+        return line
+
+
+WRITERS: dict[str, Callable[[Sequence[str], bool], Format]] = {
+    "table": Table,
+    "jsonl": JsonLines,
+    "csv": Csv,
+}
+
+
+class Writer:
+    """Writes results to stdout, or to `write`, and holds nothing back.
+
+    A pipe takes a write of up to PIPE_BUF bytes whole or not at all. Whole lines go out in such
+    writes, so a signal leaves no half line, and no buffer that a stalled reader could hold up.
+    """
+
+    def __init__(self, form: Format, write: Callable[[bytes], int | None] | None = None) -> None:
+        self._format = form
+        self._write = write or getattr(sys.stdout.buffer, "raw", sys.stdout.buffer).write
+        self._send(form.header.encode(form.encoding))
+
+    def write(self, results: Iterable[Result]) -> None:
+        chunk = b""
+        for result in results:
+            line = self._format.line(result).encode(self._format.encoding, "backslashreplace")
+            if len(chunk) + len(line) > _PIPE_BUF:
+                self._send(chunk)
+                chunk = b""
+            chunk += line
+        self._send(chunk)
+
+    def _send(self, chunk: bytes) -> None:
+        while chunk:
+            if (written := self._write(chunk)) is None:
+                # The parent made our stdout non-blocking, and has fallen behind.
+                import select
+
+                select.select([], [sys.stdout], [])
+            chunk = chunk[written:]
+
+
+def _fields(numbered: bool) -> tuple[str, ...]:
+    return ("sequence", *FIELDS) if numbered else FIELDS
+
+
+def _cells(text: str) -> int:
+    """The columns that a terminal gives to this text."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _encodable(value: object) -> object:
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+
+def _inert(text: str) -> str:
+    if not text.isprintable():
+        text = _CONTROL.sub(lambda match: printable(match[0]), text)
+    return "'" + text if _FORMULA.match(text) else text

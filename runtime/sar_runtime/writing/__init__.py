@@ -1,0 +1,1 @@
+"""Write files without losing a user's."""

@@ -1,0 +1,146 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from sar_calib.fit.chip_set import ChipSet
+from sar_runtime import SarError
+from sar_runtime.chips import ReadOptions
+from sar_runtime.description import ChipSpec
+from sar_train.augment.batches import Batches
+from sar_train.data.coverage import require_coverage
+from sar_train.data.loading import class_files, load_set
+from sar_train.data.split import hold_out
+from sar_train.recipes import RECIPES
+
+
+def load(folder, margin=0):
+    return load_set(class_files(folder), ChipSpec(64), ReadOptions(), margin)
+
+
+def made_up(chips, sizes):
+    labels = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
+    names = tuple(map(str, range(len(sizes))))
+    return ChipSet(chips, 0, labels, names, tuple(map(str, range(len(chips)))))
+
+
+def test_copies_disputed_and_broken_chips_are_left_out_and_said(small, caplog):
+    first, second = sorted((small / "a").iterdir())[:2]
+    Image.open(first).save(small / "a/same pixels.tif")
+    shutil.copy(second, small / "b/mislabelled.png")
+    (small / "c/empty.png").touch()
+    assert load(small).labels.bincount().tolist() == [23, 24, 24]
+    said = caplog.text
+    assert "1 invalid chips and 1 exact copies" in said
+    assert "mislabelled.png" in said
+
+
+def test_a_class_of_broken_chips_stops_with_the_cause(small):
+    (small / "d").mkdir()
+    Image.new("L", (64, 64), 7).save(small / "d/flat.png")
+    with pytest.raises(SarError, match=r"d has no usable chips.*flat\.png"):
+        load(small)
+
+
+def test_hashes_do_not_depend_on_the_margin(small):
+    assert load(small).hashes == load(small, 16).hashes
+
+
+def test_a_misspelt_exclusion_lists_the_classes(small):
+    with pytest.raises(SarError, match="cannot exclude A: the classes are a, b, c"):
+        class_files(small, exclude=["A"])
+
+
+def test_near_copies_are_held_out_together():
+    torch.manual_seed(0)
+    chips = torch.rand(300, 1, 16, 16).repeat_interleave(2, 0) + 0.01 * torch.rand(600, 1, 16, 16)
+    held = hold_out(made_up(chips, [300, 300]), 0, 0.95, None).view(300, 2).sum(1)
+    assert held.sum() == 100
+    assert set(held.tolist()) == {0, 2}
+
+
+def test_a_rare_class_is_on_both_sides():
+    data = made_up(torch.rand(1006, 1, 16, 16), [500, 500, 6])
+    assert hold_out(data, 0, 0.95, None)[-6:].sum() == 1
+
+
+def test_too_few_chips_says_how_many_are_needed():
+    with pytest.raises(SarError, match=r"needs 99 chips.*there are 100"):
+        hold_out(made_up(torch.rand(100, 1, 16, 16), [50, 50]), 0, 0.99, None)
+
+
+def test_a_target_larger_than_the_crop_stops_with_a_crop_that_fits(tmp_path):
+    ship = np.random.default_rng(0).rayleigh(1, (256, 256))
+    ship[118:138, 38:218] *= 10
+    np.save(tmp_path / "ship.npy", ship)
+    paths = [str(tmp_path / "ship.npy")]
+    with pytest.raises(SarError, match=r"only 3\d% .* crop=176"):
+        require_coverage(paths, ChipSpec(64), ReadOptions())
+    require_coverage(paths, ChipSpec(176), ReadOptions())
+
+
+@pytest.mark.parametrize(("direction", "turns"), [("left", 1), ("down", 2), ("right", 3)])
+def test_augmentation_follows_the_range_direction(small, direction, turns):
+    upright = load(small, 16)
+    turned = ChipSet(upright.windows.rot90(turns, (2, 3)), 16, upright.labels, (), upright.hashes)
+    batches = []
+    for chips, way in ((upright, "up"), (turned, direction)):
+        torch.manual_seed(0)
+        batches.append(Batches(chips, RECIPES["default"], way, None)(torch.arange(8)))
+    torch.testing.assert_close(batches[0].rot90(turns, (2, 3)), batches[1], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("training", "testing"),
+        ("TRAIN_17", "TEST_15"),
+        ("mstar/train", "mstar/test", "unknown"),
+        ("training", "Val_2"),
+        ("train", "exam"),
+        ("mstar/train", "mstar/eval", "unknown"),
+    ],
+)
+def test_the_parts_of_a_split_are_never_taken_for_classes(small, tmp_path, parts):
+    for part in parts:
+        shutil.copytree(small, tmp_path / "root" / part)
+    with pytest.raises(SarError, match="one part of a split"):
+        class_files(tmp_path / "root")
+
+
+@pytest.mark.parametrize("other", ["eval", "dev", "holdout", "Validation"])
+def test_train_is_taken_from_beside_a_part_that_is_held_back(small, tmp_path, other):
+    for part in ("train", other):
+        shutil.copytree(small, tmp_path / "root" / part)
+    assert list(class_files(tmp_path / "root")) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("broken", "cause"),
+    [((6, 6, 6), "18 of 72 chips cannot be used"), ((0, 13, 0), "b has 11 usable chips out of 24")],
+)
+def test_much_of_a_set_is_never_left_out(small, broken, cause):
+    for name, count in zip("abc", broken, strict=True):
+        for file in sorted((small / name).iterdir())[:count]:
+            Image.new("L", (8, 8)).save(file)
+    with pytest.raises(SarError, match=f"{cause}.*too small"):
+        load(small)
+
+
+def test_a_class_copied_into_another_stops(small):
+    shutil.copytree(small / "a", small / "b", dirs_exist_ok=True)
+    with pytest.raises(SarError, match="in two classes"):
+        load(small)
+
+
+def test_shrinking_in_place_keeps_what_selecting_does():
+    count = 700  # more than one block of rows
+    windows, hashes = torch.rand(count, 1, 4, 4), tuple(map(str, range(count)))
+    chips = ChipSet(windows, 0, torch.arange(count) % 2, ("a", "b"), hashes)
+    mask = torch.rand(count) < 0.9
+    copied, shrunk = chips.select(mask), chips.shrink(mask)
+    assert shrunk.windows.equal(copied.windows)
+    assert shrunk.labels_by_hash() == copied.labels_by_hash()
+    assert shrunk.windows.data_ptr() == windows.data_ptr()

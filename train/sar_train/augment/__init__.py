@@ -1,0 +1,1 @@
+"""Training batches: known chips as the field would change them, and made-up outliers."""

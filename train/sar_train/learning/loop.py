@@ -1,0 +1,102 @@
+"""The training loop, which can stop after any epoch and go on with the same result."""
+
+import logging
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from sar_runtime.errors import CheckError, ModelError
+from sar_runtime.progress import Progress
+from sar_train.learning.objective import Objective
+from sar_train.learning.optimisers import Optimisers
+from sar_train.learning.workers import Worker
+from sar_train.recipes import Recipe
+from sar_train.weights.storage import load_tensors, save_tensors
+
+_log = logging.getLogger(__name__)
+_MOST_EPOCHS = 500
+
+
+def epoch_indices(labels: Tensor, recipe: Recipe) -> Tensor:
+    """The chips of one epoch. Balancing repeats a class up to at least a third of the median."""
+    indices = torch.arange(len(labels))
+    if not recipe.balance:
+        return indices
+    sizes = labels.bincount()
+    return indices.repeat_interleave(
+        (sizes.double().quantile(0.5) / 3 / sizes).ceil().long()[labels]
+    )
+
+
+def fit(
+    objective: Objective,
+    batches: Callable[[Tensor], Tensor],
+    labels: Tensor,
+    epochs: int | None,
+    seed: int,
+    worker: Worker,
+    resume: Path,
+) -> None:
+    """Train on `batches(indices)`, saving the state to `resume` after each epoch.
+
+    The workers share each batch, so the recipe means the same on any number of them.
+    """
+    recipe, bf16 = objective.recipe, worker.bf16
+    indices = epoch_indices(labels, recipe)
+    batch = max(2, min(recipe.batch, len(indices)) // worker.count) * worker.count
+    steps = len(indices) // batch
+    epochs = epochs or max(recipe.epochs, min(_MOST_EPOCHS, math.ceil(recipe.min_steps / steps)))
+    objective.to(worker.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    optimisers = Optimisers(objective, recipe, bf16)
+    done = 0
+    if resume.exists():
+        try:
+            state = load_tensors(resume)
+        except ModelError as error:
+            raise ModelError(f"{error}; delete it to start the run again") from error
+        objective.load_state_dict(state["weights"])
+        optimisers.restore(state["optimisers"])
+        done = state["epoch"]
+    module: nn.Module = DistributedDataParallel(objective) if worker.count > 1 else objective
+    if worker.rank == 0:
+        precision = "bfloat16" if bf16 else "float32"
+        _log.info(
+            f"training for {epochs} epochs on {worker.count} × {worker.device.type} in {precision}"
+        )
+        if done:
+            _log.info(f"resuming after epoch {done} from {resume}")
+        else:
+            _log.info("if it is interrupted, the same run goes on from the last epoch")
+
+    def run(epoch: int) -> float:
+        """One epoch, and its mean loss."""
+        # Each epoch's randomness comes from its number alone, which is what lets a run resume.
+        order = np.random.default_rng([seed, epoch]).permutation(len(indices))[: steps * batch]
+        torch.manual_seed(
+            int(np.random.default_rng([seed, epoch, worker.rank + 1]).integers(2**63))
+        )
+        total = 0.0
+        for step, picks in enumerate(indices[order].view(steps, worker.count, -1)[:, worker.rank]):
+            tensors = (t.to(worker.device) for t in (batches(picks), labels[picks], picks))
+            loss = module(*tensors, epoch, bf16)
+            total += loss.item()
+            if not math.isfinite(total):
+                raise CheckError(f"the loss turned {total} in epoch {epoch}, so training stopped")
+            loss.backward()
+            optimisers.step((epoch - 1 + step / steps) / epochs)
+        return total / steps
+
+    with Progress("epoch", epochs, done, long=True) as progress:
+        for epoch in range(done + 1, epochs + 1):
+            mean = run(epoch)
+            if worker.rank == 0:
+                weights = objective.state_dict()
+                save_tensors(
+                    {"epoch": epoch, "weights": weights, "optimisers": optimisers.state()}, resume
+                )
+                progress.advance(note=f"loss {mean:.4f}")
