@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
@@ -49,11 +49,17 @@ class ExportOptions:
     batch: int | None = None
     named: bool = True
     """False if the user did not choose the output's name. A model that is there is then replaced
-    only if it is an export of this checkpoint, or of one that this checkpoint was written over."""
+    only if it is an export, plain or with these options, of this checkpoint or of one that this
+    checkpoint was written over."""
 
     def __post_init__(self) -> None:
         choose("precision", self.precision, dict.fromkeys(get_args(Precision)))
         chips_needed(DEFAULT_KEEP if self.keep is None else self.keep, self.confidence)
+
+    def mark(self, lineage: str) -> str:
+        """The lineage of an export with these options, which a plain one must not replace."""
+        chosen = replace(self, named=True)
+        return lineage if chosen == ExportOptions() else f"{lineage} {astuple(chosen)}"
 
 
 def export(
@@ -90,12 +96,15 @@ def export(
         # A higher rate comes as a move afterwards, which is refused if it ruins rejection.
         first = min(keep, stored.threshold.keep)
         model = calibrator.calibrate(first, stored.threshold.confidence, score, block)
-    description = replace(model.description.moved(keep, confidence), lineage=stored.lineage)
+    description = replace(
+        model.description.moved(keep, confidence), lineage=options.mark(stored.lineage)
+    )
     return write_model(replace(model, description=description), calibrator, target, options)
 
 
 def model_output(path: str | PathLike[str], options: ExportOptions, *lineages: str) -> Output:
     """Where to write. Under a name that the user did not choose, only these lineages may go."""
+    lineages = (*lineages, *map(options.mark, lineages))
     return Output(
         Path(path),
         MODEL,

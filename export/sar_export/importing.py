@@ -78,7 +78,8 @@ def export_module(
         options.block,
     )
     target = model_output(output, options, model.description.lineage)
-    return write_model(model, calibrator, target, options)
+    marked = replace(model.description, lineage=options.mark(model.description.lineage))
+    return write_model(replace(model, description=marked), calibrator, target, options)
 
 
 def export_weights(

@@ -95,7 +95,7 @@ class Description:
     calibrated_on: str | None = ""
     """The same for the chips that set the threshold."""
     lineage: str = ""
-    """Names the calibration that it stems from. A checkpoint shares this with all its exports."""
+    """Names the calibration that it stems from. A checkpoint shares this with its plain export."""
     probes: Probes | None = None
     versions: dict[str, str] = field(default_factory=dict)
     format_version: int = field(default=FORMAT_VERSION, compare=False)

@@ -75,6 +75,12 @@ def test_a_plain_export_keeps_a_field_threshold(how):
     assert Path("model.onnx").read_bytes() == field
 
 
+def test_chosen_options_are_replaced_only_by_the_same():
+    for options, code in (("--keep 0.9", 0), ("", 2), ("--keep 0.8", 2), ("--keep 0.9", 0)):
+        run(export, f"model.pt {options}", code)
+    assert ModelFile.open("model.onnx").description.threshold.keep == 0.9
+
+
 def test_a_plain_export_follows_its_own_checkpoint_and_no_other():
     quick = "chips/test --epochs 1 --loss ce -o"
     run(train, f"{quick} stranger.pt")

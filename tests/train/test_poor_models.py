@@ -79,10 +79,20 @@ def test_chips_that_trained_a_parent_never_set_the_threshold(demo, tmp_path, cro
     assert held == set(first.provenance.calibration)
 
 
-def test_a_parents_chips_stay_on_record_when_the_child_never_saw_them(demo, tmp_path):
-    settings = replace(QUICK, pretrained=demo / "model.pt")
-    met = HashFilter(train(demo / "chips/test", tmp_path / "a.pt", settings).description.trained_on)
-    assert all(digest in met for digest in Checkpoint.load(demo / "model.pt").provenance.training)
+@pytest.mark.parametrize("crop", [None, 48])
+def test_a_parents_chips_stay_on_record_when_the_child_never_saw_them(demo, tmp_path, crop):
+    settings = replace(QUICK, pretrained=demo / "model.pt", crop=crop)
+    made = train(demo / "chips/test", tmp_path / "a.pt", settings).description
+    hashes = load_set(class_files(demo / "chips/train"), made.chip, ReadOptions()).hashes
+    assert sum(map(HashFilter(made.trained_on).__contains__, hashes)) == 500
+
+
+def test_a_record_that_cannot_be_carried_over_is_said(demo, tmp_path, caplog):
+    parent = Checkpoint.load(demo / "model.pt")
+    moved = replace(parent, provenance=replace(parent.provenance, folder="/nowhere"))
+    moved.save(tmp_path / "parent.pt")
+    train(demo / "chips/test", tmp_path / "a.pt", QUICK, pretrained=tmp_path / "parent.pt", crop=48)
+    assert "500 chips that trained the pretrained model were not found" in caplog.text
 
 
 def test_too_few_chips_that_are_new_to_a_parent_stop_training(small, demo, tmp_path):

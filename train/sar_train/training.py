@@ -72,7 +72,8 @@ def train(
         require_coverage(paths, spec, settings.read)
     margin = spec.size // 4 if recipe.augment and spec.fit == "crop" else 0
     chips = load_set(files, spec, settings.read, margin)
-    used = trained_before(parent, chips, paths, spec, settings.read) if parent else None
+    met = trained_before(parent, paths, spec, settings.read) if parent else HashFilter()
+    used = torch.tensor([digest in met for digest in chips.hashes])
     mask = hold_out(chips, settings.seed, settings.keep, settings.confidence, used)
     outliers = _own_outliers(settings, spec, chips)
     held, training = chips.select(mask), chips.shrink(~mask)
@@ -98,9 +99,7 @@ def train(
             return None
     # On the CPU and in the usual layout, as the exporter will see the network.
     network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    others = HashFilter(
-        parent.description.trained_on if parent else None, outliers.hashes if outliers else ()
-    )
+    others = HashFilter(met.text, outliers.hashes if outliers else ())
     facts = spec, settings.recipe, arch, settings.loss, loss.evidential, others.text
     calibrator = Calibrator(network, training, held, *facts)
     calibrated = calibrator.calibrate(settings.keep, settings.confidence)

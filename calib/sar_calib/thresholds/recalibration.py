@@ -1,6 +1,7 @@
 """Give an exported model a new threshold. The graph stays as it is."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -16,14 +17,16 @@ from sar_calib.thresholds import made_up
 from sar_calib.thresholds.setting import set_threshold
 from sar_runtime.chips import ReadOptions, load_chips
 from sar_runtime.chips.hashes import HashFilter
-from sar_runtime.description import Description
+from sar_runtime.description import FORMAT_VERSION, Description
 from sar_runtime.errors import CheckError, SarError
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.threshold import Threshold, chips_needed, is_known
 from sar_runtime.model.unknowns import UnknownScores
+from sar_runtime.model.weaknesses import weaknesses
 from sar_runtime.writing.outputs import MODEL, Output
 
 _NAMED = 5
+_GEOMETRY = "their pixel spacing, range direction and scale"
 _FEWEST_KEPT = 0.15
 """Unknowns made from chips that the model hardly knows score too low to show any harm."""
 
@@ -134,14 +137,20 @@ def _from_chips(
     )
 
 
-def _result(file: ModelFile, changed: Description, **facts: Any) -> Recalibration:
+def _result(
+    file: ModelFile, changed: Description, warnings: Sequence[str] = (), **facts: Any
+) -> Recalibration:
     new = changed.threshold
+    warnings = [*warnings, *weaknesses(changed)]
+    if file.description.format_version < FORMAT_VERSION:
+        warnings.append(f"the new file has format {FORMAT_VERSION}: upgrade sar-edge where it runs")
     scores = np.array(new.scores)
     return Recalibration(
         # No checkpoint can give this threshold again, so it is a lineage of its own.
         stamp(file.content, dataclasses.replace(changed, lineage=new.fingerprint)),
         Rate.of(is_known(scores, file.description.threshold.value)),
         Rate.of(is_known(scores, new.value)),
+        warnings=warnings,
         **facts,
     )
 
@@ -160,11 +169,10 @@ def _strays(chips: list[Chip], scores: Doubles, unknowns: UnknownScores) -> str:
 
 def _cause(kept_before: float) -> str:
     if kept_before >= 0.5:
-        return "Take out those that are no known target: sar-runtime infer lists every score"
+        return f"Take out those that are no known target, or check {_GEOMETRY}"
     return (
         f"The present threshold keeps only {kept_before:.0%}, so the set as a whole is unlike the "
-        "training chips: check its targets, pixel spacing, range direction and scale, or train on "
-        "such chips"
+        f"training chips: check {_GEOMETRY}, or train on such chips"
     )
 
 
@@ -183,4 +191,6 @@ def _unknowns_from(
         if name in wanted and isinstance(pixels, np.ndarray)
     }
     chips, labels = np.stack(list(found.values()))[:, None], [wanted[name] for name in found]
-    return made_up.score_in_graph(file, chips, labels, description.threshold.value, **backend)
+    # The file's own threshold may be a ruined one, which must not widen the limit.
+    sound = max(description.threshold.value, float(np.quantile(description.threshold.scores, 0.2)))
+    return made_up.score_in_graph(file, chips, labels, sound, **backend)

@@ -135,13 +135,12 @@ def _part_folder(root: Path, part: str | None) -> Path:
     # A lone train/ beside cars/ and trucks/ is a class.
     if not (len(split) == 2 or (split and all(map(_PART.fullmatch, folders)))):
         return root
-    if part is None:
+    if part is None or part not in folders:
+        why = f"but no {part}/" if part else "and chips that set a threshold cannot test it"
         raise SarError(
             f"{root} holds the parts of a split ({', '.join(f.name for f in folders.values())}), "
-            "and chips that set a threshold cannot test it: name the folder that you mean"
+            f"{why}: name the one that you mean"
         )
-    if part not in folders:
-        raise SarError(f"{root} holds {split.pop()}/ but no {part}/: name the folder of classes")
     return folders[part]
 
 
@@ -167,6 +166,11 @@ def _refuse_splits(root: Path, folders: list[Path]) -> None:
                 f"the folders in {root} are not classes, since {part} is one part of a split: "
                 "name the folder that holds one folder for each class"
             )
+    if len(folders) > 1 and len(shared := set.intersection(*names.values())) > 1:
+        _log.warning(
+            f"taking the folders in {root} for classes, though each holds the same folders "
+            f"({', '.join(sorted(shared)[:3])}): if those are the classes, name one of the first"
+        )
 
 
 def _subfolders(folder: Path) -> list[Path]:

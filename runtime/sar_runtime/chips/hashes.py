@@ -31,6 +31,9 @@ class HashFilter:
     def __contains__(self, digest: str) -> bool:
         return _start(digest) in self._starts
 
+    def __len__(self) -> int:
+        return len(self._starts)
+
     @property
     def text(self) -> str:
         return base64.b64encode(b"".join(sorted(self._starts))).decode()

@@ -19,12 +19,15 @@ UNKNOWNS = UnknownScores.of(range(50), range(50, 150), 100)
 """A tenth of the distorted chips score 45 or more."""
 
 
-@pytest.fixture(params=["recorded", "not recorded"])
+@pytest.fixture(params=["recorded", "not recorded", "not recorded, and ruined already"])
 def trained(request, model, tmp_path):
     """The demo's model, also as format 1 has it."""
     file = ModelFile.open(model)
-    if request.param == "not recorded":
-        file = stamp(file.content, replace(file.description, unknowns=None))
+    threshold = file.description.threshold
+    if "ruined" in request.param:
+        threshold = Threshold.calibrate([*range(-20, -10), *threshold.scores])
+    if "not recorded" in request.param:
+        file = stamp(file.content, replace(file.description, unknowns=None, threshold=threshold))
     (tmp_path / "trained.onnx").write_bytes(file.content)
     return tmp_path / "trained.onnx"
 
@@ -45,7 +48,7 @@ def test_chips_that_lie_another_way_are_refused_with_the_cause(calib, trained, d
     for file in demo.glob("chips/test/*/*"):
         Image.open(file).resize((160, 160), Image.Resampling.NEAREST).save(f"site/{file.name}")
     said = calib("threshold", trained, "site", "-o", "field.onnx", code=1).stderr
-    assert "unlike the training chips" in said
+    assert "check their pixel spacing" in said
 
 
 def test_an_honest_site_passes_and_the_new_file_is_guarded(calib, trained, demo):

@@ -188,7 +188,7 @@ def test_bands_are_never_guessed(chip, centre):
     assert np.array_equal(fit(np.dstack([pair, pair * 2]), iq=True, band=2), centre * 10)
     assert np.array_equal(fit(chip, iq=True, band=1), centre)
     for pixels in (chip, pair):
-        with pytest.raises(InvalidChipError, match="`band` 3"):
+        with pytest.raises(InvalidChipError, match="band=3"):
             fit(pixels, band=3)
 
 

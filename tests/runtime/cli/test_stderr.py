@@ -11,7 +11,7 @@ import pytest
 from sar_runtime.cli import stderr
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
-RUNTIME = "from sar_runtime import cli; from sar_runtime.cli import stderr; stderr.PATIENCE = 0.2; cli.main()"
+RUNTIME = "from sar_runtime.cli import main, stderr; stderr.PATIENCE = 0.2; main()"
 CHATTY = """
 import click
 from sar_runtime.cli.console import Command, say

@@ -129,6 +129,13 @@ def test_much_of_a_set_is_never_left_out(small, broken, cause):
         load(small)
 
 
+def test_folders_that_may_be_parts_of_a_set_draw_a_warning(small, tmp_path, caplog):
+    for part in ("15_DEG", "17_DEG"):
+        shutil.copytree(small, tmp_path / "root" / part)
+    assert list(class_files(tmp_path / "root")) == ["15_DEG", "17_DEG"]
+    assert "each holds the same folders (a, b, c)" in caplog.text
+
+
 def test_a_class_copied_into_another_stops(small):
     shutil.copytree(small / "a", small / "b", dirs_exist_ok=True)
     with pytest.raises(SarError, match="in two classes"):
