@@ -23,7 +23,7 @@ from sar_runtime.chips import (
     is_content,
     load_chips,
 )
-from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS, Scale
+from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS
 from sar_runtime.errors import InvalidChipError, SarError
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.threshold import is_known
@@ -48,9 +48,9 @@ class Recognizer:
 
     It may be pickled or inherited by a fork, and then opens a back end in the other process.
 
-    `keep` moves the threshold to keep that share of known chips. `scale`, `band`, `iq` and
-    `max_side` are those of `ReadOptions`. At most `batch` chips go through the graph at a time.
-    The rest are those of `open_backend`.
+    `keep` moves the threshold to keep that share of known chips. At most `batch` chips go through
+    the graph at a time. `reading` takes the fields of `ReadOptions`, such as `scale`. The rest are
+    those of `open_backend`.
     """
 
     def __init__(
@@ -60,18 +60,15 @@ class Recognizer:
         threads: int | None = None,
         *,
         keep: float | None = None,
-        scale: Scale | None = None,
-        band: int | None = None,
-        iq: bool = False,
-        max_side: int = ReadOptions.max_side,
         batch: int | None = None,
         spin: bool = True,
         provider_options: Mapping[str, str] | None = None,
         cache: PathLike | None = None,
+        **reading: Any,
     ) -> None:
         self.model = model if isinstance(model, ModelFile) else ModelFile.open(model)
         self.description = self.model.description
-        self.options = ReadOptions(scale=scale, band=band, iq=iq, max_side=max_side)
+        self.options = ReadOptions(**reading)
         if batch is not None and not 1 <= batch <= MAX_BATCH:
             raise SarError(f"batch must be from 1 to {MAX_BATCH}, and is {batch}")
         self.batch = batch or self.description.batch or BATCH

@@ -31,7 +31,7 @@ def fit_chip(pixels: Pixels, spec: ChipSpec, options: ReadOptions, margin: int =
 
 def fit_raster(raster: Raster, spec: ChipSpec, options: ReadOptions, margin: int = 0) -> Floats:
     """As `fit_chip`, with what the chip's file says about it."""
-    pixels, scale, spacing = raster
+    pixels, scale, spacing = raster[:3]
     check_type(pixels.dtype)
     check_image(pixels.shape[0], pixels.shape[1], options)
     if spacing and spec.pixel_spacing:

@@ -19,6 +19,8 @@ class ReadOptions:
     """An image with a longer side, in pixels, is refused as a scene."""
     iq: bool = False
     """Whether each pair of real bands is the I and Q of one complex band."""
+    variable: str | None = None
+    """The array to take from a file that holds several by name."""
 
     def __post_init__(self) -> None:
         if self.scale not in (None, *get_args(Scale)):

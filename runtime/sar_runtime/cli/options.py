@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -94,6 +95,9 @@ def read_options(command: Callable[..., T]) -> Callable[..., T]:
         metavar="N",
         help="The band to take from images with several, counted from 1.",
     )
+    @click.option(
+        "--variable", metavar="NAME", help="The array to take from MATLAB, HDF5 or .npz files."
+    )
     @click.option("--iq", is_flag=True, help="Read each pair of bands as I and Q.")
     @click.option(
         "--max-side",
@@ -104,9 +108,8 @@ def read_options(command: Callable[..., T]) -> Callable[..., T]:
         help="Refuse a larger image as a scene.",
     )
     @functools.wraps(command)
-    def with_options(
-        *args: Any, scale: Scale | None, band: int | None, iq: bool, max_side: int, **kwargs: Any
-    ) -> T:
-        return command(*args, options=ReadOptions(scale, band, max_side, iq), **kwargs)
+    def with_options(*args: Any, **kwargs: Any) -> T:
+        given = {field.name: kwargs.pop(field.name) for field in fields(ReadOptions)}
+        return command(*args, options=ReadOptions(**given), **kwargs)
 
     return with_options

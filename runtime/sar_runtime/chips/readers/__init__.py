@@ -22,6 +22,12 @@ class Raster(NamedTuple):
     """What the pixels mean, if the format says so."""
     spacing: tuple[float, float] | None = None
     """Metres between rows and between columns, if the file says so."""
+    direction: float | None = None
+    """The way that shadows fall in `pixels`, in degrees clockwise from up, if the file says so."""
+    mirrored: bool | None = None
+    """Whether `pixels` are a mirror image of the view from above, if the file says so."""
+    north: float | None = None
+    """For a map grid that is turned: where the map's up points, in degrees clockwise from up."""
 
 
 NamedRaster = tuple[str, Raster | InvalidChipError]
