@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 from sar_runtime.chips import ReadOptions
 from sar_runtime.cli.console import Command, say
-from sar_runtime.cli.options import FOLDER, SHARE, SPACING, FiniteRange, read_options
+from sar_runtime.cli.options import FOLDER, SHARE, FiniteRange, read_options
 from sar_runtime.description import ChipSpec, Precision
 from sar_runtime.errors import SarError
 from sar_runtime.model.threshold import DEFAULT_KEEP
@@ -18,7 +18,7 @@ from sar_train.recipes import RECIPES
 
 _FOREIGN = (
     *("known", "arch", "loss", "recipe", "crop", "resize", "mean", "std"),
-    *("classes", "min_accuracy", "pixel_spacing"),
+    *("classes", "min_accuracy"),
 )
 
 
@@ -96,12 +96,6 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
     show_default=True,
     help="Imported: stop below this accuracy on --known.",
 )
-@click.option(
-    "--pixel-spacing",
-    type=SPACING,
-    metavar="M",
-    help="Imported: metres a pixel.",
-)
 @read_options
 @click.version_option(package_name="sar-edge")
 def main(
@@ -172,7 +166,7 @@ def _describe_import(
         raise SarError(f"sar-train did not write this file, so it needs {', '.join(missing)}")
     assert data is not None
     fit: Any = "crop" if crop else "resize"
-    spec = ChipSpec(crop or resize, fit, read.scale or "amplitude", given["pixel_spacing"], True)
+    spec = ChipSpec(crop or resize, fit, eight_bit=True)
     classes = [name.strip() for name in given["classes"].split(",")] if given["classes"] else ()
     origin = Origin(data, given["known"], given["loss"], classes, given["min_accuracy"], read)
     return given["arch"], spec, (mean, std), origin

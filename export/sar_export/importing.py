@@ -21,6 +21,7 @@ from sar_runtime.errors import CheckError, SarError, choose, option
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.threshold import DEFAULT_KEEP
 from sar_train.backbones import BACKBONES
+from sar_train.data.input_spec import describe_input
 from sar_train.data.loading import class_files, files_of, load_set
 from sar_train.learning import LOSSES
 from sar_train.weights.rebuilding import rebuild
@@ -65,7 +66,7 @@ def export_module(
     model_output(output, replace(options, named=True))  # fails now, if it will fail
     named = blocks if isinstance(blocks, Mapping) else {path: path for path in blocks}
     network = Network(normalise, module, named).cpu().eval()
-    training, held = _chips(origin, spec, network.head.out_features)
+    spec, training, held = _chips(origin, spec, network.head.out_features)
     _check_accuracy(network, held, origin)
     arch = arch or type(module).__name__
     calibrator = Calibrator(
@@ -110,7 +111,7 @@ def export_weights(
     )
 
 
-def _chips(origin: Origin, spec: ChipSpec, logits: int) -> tuple[ChipSet, ChipSet]:
+def _chips(origin: Origin, spec: ChipSpec, logits: int) -> tuple[ChipSpec, ChipSet, ChipSet]:
     data = files_of(origin.classes, origin.data) if origin.classes else class_files(origin.data)
     classes = list(data)
     if len(classes) != logits:
@@ -118,6 +119,11 @@ def _chips(origin: Origin, spec: ChipSpec, logits: int) -> tuple[ChipSet, ChipSe
             f"the network has {logits} outputs, and there are {len(classes)} classes "
             f"({', '.join(classes)}): name its classes in order with {option('classes')}"
         )
+    paths = [path for files in data.values() for path in files]
+    told = origin.read
+    if told.range_direction is None:
+        told = replace(told, range_direction=spec.range_direction)
+    spec = describe_input(spec, paths, told, may_turn=False)
     known = files_of(classes, origin.known, None)
     training, held = (load_set(files, spec, origin.read) for files in (data, known))
     if shared := held.shared_with(training):
@@ -125,7 +131,7 @@ def _chips(origin: Origin, spec: ChipSpec, logits: int) -> tuple[ChipSet, ChipSe
             f"{shared} chips of {origin.known} are also in {origin.data}: the threshold needs "
             "chips that the network never saw"
         )
-    return training, held
+    return spec, training, held
 
 
 def _check_accuracy(network: Network, held: ChipSet, origin: Origin) -> None:

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import msgspec
 
@@ -22,7 +22,13 @@ SUMMARY = "summary"
 SUMMARY_COLUMNS = ("best_class", "confidence", "feature_norm", "score", "uncertainty")
 """A model that was not trained on evidence has no last column."""
 
-Scale = Literal["amplitude", "power", "db"]
+Scale = Literal["amplitude", "power", "db", "sqrt"]
+Spacing = float | tuple[float, float]
+"""Metres from one pixel to the next, or between rows and between columns."""
+Direction = float | Literal["unknown"]
+"""The way that shadows fall, in degrees clockwise from up."""
+DIRECTIONS = {"up": 0.0, "right": 90.0, "down": 180.0, "left": 270.0}
+MAX_SIDE = 1024
 Fit = Literal["crop", "resize"]
 Precision = Literal["fp32", "fp16", "int8"]
 
@@ -36,10 +42,27 @@ class ChipSpec:
     fit: Fit = "crop"
     scale: Scale = "amplitude"
     """What the real-valued pixels of the training files meant."""
-    pixel_spacing: float | None = None
-    """Metres from one pixel to the next, if known."""
+    pixel_spacing: Spacing | None = None
     eight_bit: bool = False
     """Whether the model depends on 8-bit grey levels, and so refuses other data."""
+    range_direction: Direction | None = None
+    """That of the training files, and so of any file that says nothing. None if not recorded."""
+    mirrored: bool = False
+    """Whether the training files, and so the input, are a mirror image of the view from above."""
+    north_up: bool = True
+    """Whether a turned map grid has `range_direction` once it is north-up, or as it is stored."""
+    band: int | None = None
+    """This and the rest are the `ReadOptions` that training was given."""
+    iq: bool = False
+    variable: str | None = None
+    max_side: int = MAX_SIDE
+    db_range: float | None = None
+
+    @property
+    def input_direction(self) -> float | None:
+        """In the graph's input, where range always lies along an axis."""
+        known = isinstance(self.range_direction, int | float)
+        return round(cast(float, self.range_direction) / 90) % 4 * 90.0 if known else None
 
 
 @dataclass(frozen=True)
@@ -102,12 +125,14 @@ class Description:
     """That of the text which this was read from. `to_json` writes the present one."""
 
     def __post_init__(self) -> None:
-        scores = self.threshold.scores
+        chip, scores = self.chip, self.threshold.scores
+        spacing = () if chip.pixel_spacing is None else spacing_pair(chip.pixel_spacing)
         rules = {
             "two or more distinct classes": len(set(self.classes)) == len(self.classes) > 1,
-            "an input of 8 to 4096 px": 8 <= self.chip.size <= 4096,
-            "a positive pixel spacing": self.chip.pixel_spacing is None
-            or self.chip.pixel_spacing > 0,
+            "an input of 8 to 4096 px": 8 <= chip.size <= 4096,
+            "a positive pixel spacing, band and range of decibels": all(
+                number is None or number > 0 for number in (*spacing, chip.band, chip.db_range)
+            ),
             "a selected block from its NormRatio table": self.block in self.norm_ratios,
             "calibration scores in order": len(scores) > 0 and list(scores) == sorted(scores),
             "a kept rate between 0 and 1": 0 < self.threshold.keep < 1,
@@ -170,6 +195,20 @@ class Description:
         for name in _added(fields, description):
             raise ModelError(f"a later sar-edge gave it the field {name}: upgrade sar-edge")
         return description
+
+
+def spacing_pair(spacing: Spacing) -> tuple[float, float]:
+    return spacing if isinstance(spacing, tuple) else (spacing, spacing)
+
+
+def spacing_text(spacing: Spacing) -> str:
+    return "×".join(dict.fromkeys(f"{metres:.3g}" for metres in spacing_pair(spacing))) + " m"
+
+
+def direction_text(direction: float | str) -> str:
+    """As the option takes it."""
+    names = {degrees: name for name, degrees in DIRECTIONS.items()}
+    return direction if isinstance(direction, str) else names.get(direction, f"{direction:g}")
 
 
 def _finite(text: str) -> float:

@@ -69,6 +69,7 @@ class Recognizer:
         self.model = model if isinstance(model, ModelFile) else ModelFile.open(model)
         self.description = self.model.description
         self.options = ReadOptions(**reading)
+        self.options.require_fit_for(self.description.chip)
         if batch is not None and not 1 <= batch <= MAX_BATCH:
             raise SarError(f"batch must be from 1 to {MAX_BATCH}, and is {batch}")
         self.batch = batch or self.description.batch or BATCH

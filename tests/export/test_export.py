@@ -97,3 +97,10 @@ def test_a_kept_rate_that_sinks_into_a_tie_writes_nothing(checkpoint, tmp_path):
     with pytest.raises(SarError, match="accept everything"):
         export(tied, tmp_path / "model.onnx", ExportOptions(keep=0.99))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_few_chips_that_are_gone_stop_nothing(checkpoint, demo, tmp_path, caplog):
+    shutil.copytree(demo / "chips/train", tmp_path / "chips", ignore=lambda _, names: names[50:51])
+    calibrator = checkpoint.reopen(tmp_path / "chips")
+    assert len(calibrator.training) + len(calibrator.held) == 595
+    assert "5 of the chips that made this model" in caplog.text

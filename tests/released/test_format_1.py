@@ -69,6 +69,7 @@ def test_int8_takes_exact_kernels_only_where_the_fast_ones_are_wrong():
 def test_a_model_keeps_its_hash_and_its_whole_description(cli, precision):
     then = json.loads((FOLDER / f"{precision}.json").read_text())
     now = json.loads(cli("sar-runtime", "info", FOLDER / f"{precision}.onnx", "--json").stdout)
+    now["chip"] = {key: now["chip"][key] for key in then["chip"]}
     assert {key: now[key] for key in then} == then
 
 

@@ -1,6 +1,7 @@
 """model.pt: a network with its calibration, in tensors and plain values only."""
 
 import dataclasses
+import logging
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +21,10 @@ from sar_runtime.writing.outputs import CHECKPOINT, Output
 from sar_train.backbones.networks import build_network
 from sar_train.data.loading import load_set
 from sar_train.weights.storage import load_tensors, to_bytes
+
+_log = logging.getLogger(__name__)
+_MOST_LOST = 0.05
+"""Of its chips. Format 1 took a zero border for pixels, and has another hash for such a chip."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,15 @@ class Checkpoint(Calibrated):
         files = {str(folder): list(find_files(folder))}
         found = load_set(files, made.chip, record.read, mixed=True)
         places = {digest: place for place, digest in enumerate(found.hashes)}
-        if lost := len((record.training | record.calibration).keys() - places.keys()):
-            raise SarError(f"{lost} of the chips that made this model are not in {folder}")
+        wanted = (record.training | record.calibration).keys()
+        if lost := len(wanted - places.keys()):
+            message = f"{lost} of the chips that made this model are not in {folder}"
+            if lost > _MOST_LOST * len(wanted):
+                raise SarError(message)
+            _log.warning(f"{message}, or now read otherwise: going on without them")
 
-        def gather(labels: dict[str, int]) -> ChipSet:
+        def gather(recorded: dict[str, int]) -> ChipSet:
+            labels = {digest: label for digest, label in recorded.items() if digest in places}
             chips = found.windows[[places[digest] for digest in labels]]
             return ChipSet(chips, 0, torch.tensor([*labels.values()]), made.classes, (*labels,))
 
@@ -106,9 +116,12 @@ class Checkpoint(Calibrated):
             source = Provenance(
                 **content["source"] | {"read": ReadOptions(**content["source"]["read"])}
             )
-            if description.trained_on is None:  # format 1 has the hashes in `source` alone
+            if description.trained_on is None:  # format 1 has these in `source` alone
                 description = dataclasses.replace(
                     description,
+                    chip=dataclasses.replace(
+                        description.chip, band=source.read.band, iq=source.read.iq
+                    ),
                     trained_on=HashFilter(hashes=source.training).text,
                     calibrated_on=HashFilter(hashes=source.calibration).text,
                 )

@@ -1,17 +1,15 @@
 """Recipes, and the settings of one run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal
 
 from sar_runtime.chips import ReadOptions
-from sar_runtime.description import ChipSpec, Fit
+from sar_runtime.description import ChipSpec, Fit, Spacing
 from sar_runtime.errors import SarError, choose, option
 from sar_runtime.model.threshold import DEFAULT_KEEP
 
 DEVICES = ("auto", "cpu", "cuda")
-RangeDirection = Literal["up", "down", "left", "right", "unknown"]
-"""The way from the radar across a chip, which is the way that shadows fall."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +81,9 @@ class Settings:
     seed: int = 0
     exclude: tuple[str, ...] = ()
     crop: int | None = None
-    pixel_spacing: float | None = None
-    range_direction: RangeDirection = "up"
+    pixel_spacing: Spacing | None = None
+    range_direction: float | str | None = None
+    """This and the spacing stand for those of `read`."""
     outliers: Path | None = None
     pretrained: Path | None = None
     keep: float = DEFAULT_KEEP
@@ -93,7 +92,9 @@ class Settings:
     read: ReadOptions = field(default_factory=ReadOptions)
 
     def __post_init__(self) -> None:
-        choose("range direction", self.range_direction, dict.fromkeys(get_args(RangeDirection)))
+        told = {"pixel_spacing": self.pixel_spacing, "range_direction": self.range_direction}
+        given: dict[str, Any] = {name: value for name, value in told.items() if value is not None}
+        object.__setattr__(self, "read", replace(self.read, **given))
         choose("device", self.device, dict.fromkeys(DEVICES))
         if self.epochs is not None and self.epochs < 1:
             raise SarError(f"{option('epochs')} must be 1 or more, and is {self.epochs}")
@@ -105,10 +106,6 @@ class Settings:
                 object.__setattr__(self, name, Path(path))
 
     def spec(self, recipe: Recipe) -> ChipSpec:
-        return ChipSpec(
-            self.crop or recipe.size,
-            "crop" if self.crop else recipe.fit,
-            self.read.scale or "amplitude",
-            self.pixel_spacing,
-            recipe.eight_bit,
-        )
+        """The input's size and kind. `describe_input` adds what the files are."""
+        fit: Fit = "crop" if self.crop else recipe.fit
+        return ChipSpec(self.crop or recipe.size, fit, eight_bit=recipe.eight_bit)

@@ -23,6 +23,7 @@ from sar_train.backbones.networks import build_network
 from sar_train.checkpoint import Checkpoint
 from sar_train.data.coverage import require_coverage
 from sar_train.data.heritage import trained_before
+from sar_train.data.input_spec import describe_input
 from sar_train.data.loading import class_files, load_set
 from sar_train.data.split import hold_out
 from sar_train.learning import LOSSES
@@ -68,6 +69,7 @@ def train(
         torch.nn.init.ones_(network.head.bias)
 
     paths = list(chain.from_iterable(files.values()))
+    spec = describe_input(spec, paths, settings.read)
     if spec.fit == "crop":
         require_coverage(paths, spec, settings.read)
     margin = spec.size // 4 if recipe.augment and spec.fit == "crop" else 0
@@ -92,7 +94,7 @@ def train(
         resume = path.with_name(f"{path.name}.{key}.resume")
         if worker.rank == 0:
             _log.info(f"{len(training)} chips to train on, {len(held)} to calibrate")
-        batches = Batches(training, recipe, settings.range_direction, outliers)
+        batches = Batches(training, recipe, spec.input_direction, outliers)
         objective = Objective(network, loss, recipe, len(training))
         fit(objective, batches, training.labels, settings.epochs, settings.seed, worker, resume)
         if worker.rank:

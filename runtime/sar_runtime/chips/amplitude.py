@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sar_runtime.chips.layout import Pixels
+from sar_runtime.chips.no_data import zero_border
 from sar_runtime.description import Scale
 from sar_runtime.errors import InvalidChipError, option
 
@@ -15,11 +16,17 @@ MIN_PEAK, MAX_PEAK = 2.0**-10, 2.0**24
 """Within these the graph's float32 sums are safe. Other chips are moved by a power of two."""
 MAX_DECIBELS = 120
 """No radar has this range between a chip's peak and its background."""
+MIN_DECIBELS = 3
+"""Speckle alone spans far more."""
+_UNDERSHOOT = 0.25
+"""Of the peak: how far cubic resampling or noise removal may leave a pixel below zero."""
 MAX_NO_DATA = 0.1
 """The share of a chip's centre, where the target is, that may be no-data."""
 
 
-def to_amplitude(pixels: Pixels, judged: tuple[slice, slice], scale: Scale) -> Floats:
+def to_amplitude(
+    pixels: Pixels, judged: tuple[slice, slice], scale: Scale, db_range: float | None = None
+) -> Floats:
     """H×W pixels as a new float32 amplitude, with NaN where a pixel is unusable.
 
     Only `pixels[judged]` is checked and sets the gain. Inside it, only no-data can become NaN.
@@ -30,18 +37,32 @@ def to_amplitude(pixels: Pixels, judged: tuple[slice, slice], scale: Scale) -> F
             values, scale = np.abs(values.astype(np.complex128, order="C")), "amplitude"
         else:
             values = values.astype(np.float64, order="C")
-        seen = values[judged]
+        missing = np.isnan(values)
         if type(pixels) is not np.ndarray:
-            missing = np.ma.getmaskarray(pixels)
+            missing |= np.ma.getmaskarray(pixels)
+        # The judged pixels go by themselves, so that no margin can change them.
+        border = zero_border(values)
+        if values[judged].shape != values.shape:
+            border[judged] = zero_border(values[judged])
+        missing |= border
+        seen = values[judged]
+        if missing.any():
             _check_centre(missing[judged])
             values[missing] = np.nan
             seen = seen[~missing[judged]]
-        peak = stored_peak = _checked_peak(seen, scale)
+        peak = stored_peak = _checked_peak(seen, scale, pixels.dtype == np.uint8)
+        if scale == "db" and pixels.dtype == np.uint8:
+            step = _decibels_a_level(db_range)
+            values, peak = values * step, peak * step
+        elif scale != "db":
+            values[(values < 0) & (values >= -_UNDERSHOOT * peak)] = 0
         if scale == "db":
             values = 10 ** ((values - peak) / 20)
         else:
             if scale == "power":
                 values, peak = np.sqrt(values), math.sqrt(peak)
+            elif scale == "sqrt":
+                values, peak = np.sign(values) * np.square(values / peak), 1.0
             if not MIN_PEAK <= peak <= MAX_PEAK:
                 values = np.ldexp(values, -math.frexp(peak)[1])
         amplitude = values.astype(np.float32)
@@ -60,32 +81,54 @@ def _check_centre(missing: Pixels) -> None:
     share = missing[height // 4 : height - height // 4, width // 4 : width - width // 4].mean()
     if share > MAX_NO_DATA:
         raise InvalidChipError(
-            f"{share:.0%} of its centre is no-data (masked or transparent); "
+            f"{share:.0%} of its centre is no-data (masked, transparent, NaN or a zero border); "
             f"the limit is {MAX_NO_DATA:.0%}"
         )
 
 
-def _checked_peak(values: Pixels, scale: Scale) -> float:
+def _decibels_a_level(db_range: float | None) -> float:
+    if db_range is None:
+        raise InvalidChipError(
+            "its 8-bit levels are a display stretch of decibels: say how many lie between black "
+            f"and white with {option('db_range')}, or let sar-calib diagnose find it"
+        )
+    return db_range / 255
+
+
+def _checked_peak(values: Pixels, scale: Scale, levels: bool) -> float:
     low, high = float(values.min()), float(values.max())
-    if math.isnan(low):
-        raise InvalidChipError(f"it has NaN pixels ({np.isnan(values).sum():,} of {values.size:,})")
     # -inf dB is an amplitude of zero.
     if high == math.inf or (low == -math.inf and scale != "db" and _only_infinite_below(values)):
         count = np.isinf(values).sum()
         raise InvalidChipError(f"it has infinite pixels ({count:,} of {values.size:,})")
     if low == high:
         raise _constant(high)
-    if scale != "db" and low < 0:
+    if scale != "db" and low < 0 and not _undershoots(low, float(np.median(values)), high):
         raise InvalidChipError(
             f"it has negative pixels (down to {low:g}), and {scale} cannot be negative: "
             f"if they are decibels, say {option('scale', 'db')}"
         )
-    if scale == "db" and high > MAX_DECIBELS and high - np.median(values) > MAX_DECIBELS:
+    if scale == "db" and not levels and high - low < MIN_DECIBELS:
+        raise InvalidChipError(
+            f"its pixels span only {high - low:.2g}, so they cannot be decibels: "
+            f"say {option('scale', 'amplitude')} or {option('scale', 'power')}"
+        )
+    if (
+        scale == "db"
+        and not levels
+        and high > MAX_DECIBELS
+        and high - np.median(values) > MAX_DECIBELS
+    ):
         raise InvalidChipError(
             f"its peak of {high:g} is over {MAX_DECIBELS} above its background, so its pixels "
             f"cannot be decibels: say {option('scale', 'amplitude')} or {option('scale', 'power')}"
         )
     return high
+
+
+def _undershoots(low: float, median: float, high: float) -> bool:
+    """Whether the negative pixels are noise. Unlike decibels, amplitude has its long tail up."""
+    return -low <= _UNDERSHOOT * high and high - median > 2 * (median - low)
 
 
 def _only_infinite_below(values: Pixels) -> bool:

@@ -1,19 +1,28 @@
 """Check a chip's pixels and fit them to the model's input."""
 
+import math
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from sar_runtime.chips.amplitude import MAX_PEAK, MIN_PEAK, Floats, to_amplitude
+from sar_runtime.chips.geometry import Stated, say_once, warp_for
 from sar_runtime.chips.layout import Pixels, as_array, bands_last, check_type, one_band
 from sar_runtime.chips.limits import check_image
-from sar_runtime.chips.options import ReadOptions
+from sar_runtime.chips.options import ReadOptions, as_trained
 from sar_runtime.chips.readers import Raster
+from sar_runtime.chips.warp import UNMOVED, Shape, Warp
 from sar_runtime.description import ChipSpec, Scale
 from sar_runtime.errors import InvalidChipError, option
 
-MAX_SPACING_RATIO = 1.25
+Convert = Callable[[Pixels, tuple[slice, slice]], Floats]
+"""`to_amplitude`, for one image's scale."""
 MIN_RESIZED = 8
 """The shortest side, in pixels, that is resized."""
 _EXACT_IN_FLOAT32 = frozenset("BHhef")
+_ON_AN_AXIS = frozenset([None, "unknown", 0, 90, 180, 270])
+_SILENT = Stated()
 
 
 def fit_chip(pixels: Pixels, spec: ChipSpec, options: ReadOptions, margin: int = 0) -> Floats:
@@ -22,54 +31,111 @@ def fit_chip(pixels: Pixels, spec: ChipSpec, options: ReadOptions, margin: int =
     The chip is H×W, H×W×C or C×H×W, real or complex; masked pixels are no-data. A crop keeps
     `margin` more pixels on each side, for training to shift in. They never change the centre.
     """
-    if type(pixels) is not np.ndarray or pixels.ndim != 2 or options.band:
+    if type(pixels) is not np.ndarray or pixels.ndim != 2 or options.band or _moves(spec, options):
         return fit_raster(Raster(bands_last(as_array(pixels))), spec, options, margin)
     height, width = pixels.shape
-    check_image(height, width, options)
-    return _fit(pixels, options.scale or spec.scale, spec, margin)
+    if not 0 < height <= options.max_side >= width > 0:
+        check_image(height, width, as_trained(options, spec))
+    return _fit(pixels, options.scale or spec.scale, options.db_range, spec, margin)
 
 
-def fit_raster(raster: Raster, spec: ChipSpec, options: ReadOptions, margin: int = 0) -> Floats:
-    """As `fit_chip`, with what the chip's file says about it."""
-    pixels, scale, spacing = raster[:3]
+def fit_raster(
+    raster: Raster, spec: ChipSpec, options: ReadOptions, margin: int = 0, *, quiet: bool = False
+) -> Floats:
+    """As `fit_chip`, with what the chip's file says about it. `quiet` logs no change."""
+    pixels = raster.pixels
     check_type(pixels.dtype)
-    check_image(pixels.shape[0], pixels.shape[1], options)
-    if spacing and spec.pixel_spacing:
-        _check_spacing(spacing, spec.pixel_spacing)
-    return _fit(one_band(pixels, options), scale or options.scale or spec.scale, spec, margin)
+    if not 0 < pixels.shape[0] <= options.max_side >= pixels.shape[1] > 0:
+        check_image(pixels.shape[0], pixels.shape[1], as_trained(options, spec))
+    stated = Stated(raster.spacing, raster.direction, raster.mirrored, raster.north)
+    warp = UNMOVED
+    if stated != _SILENT or _moves(spec, options):
+        warp = warp_for(stated, spec, options)
+        if not quiet:
+            say_once(warp, stated, spec, options)
+    band = _band(pixels, spec, options, warp)
+    scale = raster.scale or options.scale or spec.scale
+    return _fit(band, scale, options.db_range, spec, margin, warp)
 
 
-def _check_spacing(spacing: tuple[float, float], trained: float) -> None:
-    if max(spacing) > trained * MAX_SPACING_RATIO or min(spacing) < trained / MAX_SPACING_RATIO:
-        raise InvalidChipError(
-            f"its pixel spacing is {spacing[0]:.3g}×{spacing[1]:.3g} m and the model's is "
-            f"{trained:.3g} m: resample it, or use a model trained at its spacing"
-        )
+def _moves(spec: ChipSpec, options: ReadOptions) -> bool:
+    """Whether a chip that says nothing of itself may need turning or resampling."""
+    return not (
+        options.range_direction is options.mirrored is options.pixel_spacing is options.zoom is None
+        and spec.range_direction in _ON_AN_AXIS
+    )
 
 
-def _fit(band: Pixels, scale: Scale, spec: ChipSpec, margin: int) -> Floats:
+def _band(pixels: Pixels, spec: ChipSpec, options: ReadOptions, warp: Warp) -> Pixels:
+    if pixels.ndim == 2 or pixels.shape[2] == 1:  # Training's band is no demand on these.
+        return one_band(pixels, options)
+    options = as_trained(options, spec)
+    if options.band or options.iq or spec.fit != "crop":
+        return one_band(pixels, options)
+    # A mark in colour is no matter where the model does not look.
+    side = max(warp.extent((spec.size, spec.size))) if warp.resamples else spec.size
+    top, left = (max(0, (length - side) // 2) for length in pixels.shape[:2])
+    one_band(pixels[top : len(pixels) - top, left : pixels.shape[1] - left], options)
+    return pixels[..., 0]
+
+
+def _fit(
+    band: Pixels,
+    scale: Scale,
+    db_range: float | None,
+    spec: ChipSpec,
+    margin: int,
+    warp: Warp = UNMOVED,
+) -> Floats:
     if spec.eight_bit:
         _check_levels(band, scale, spec)
         scale = "amplitude"  # the levels go in as they are
+    if warp is not UNMOVED:
+        band = warp.orient(band)
+    elif spec.fit == "crop" and not margin and scale == "amplitude":
+        chip = _plain_crop(band, spec.size)
+        if chip is not None:
+            return chip
+    check_type(band.dtype)
+    convert = partial(to_amplitude, scale=scale, db_range=db_range or spec.db_range)
     if spec.fit == "resize":
-        return _resize(band, scale, spec.size)
+        return _resize(band, convert, scale == "amplitude", spec.size, warp)
     size = spec.size
+    least = [math.ceil(size / 2 * zoom) for zoom in warp.zooms]
+    if band.shape[0] < least[0] or band.shape[1] < least[1]:
+        raise InvalidChipError(
+            f"{band.shape[0]}×{band.shape[1]} px is too small: a side must be at least "
+            f"{max(least)} px, half of the model's {size} px crop"
+        )
+    if not warp.resamples:
+        return _window(band, convert, (size, size), margin)
+    chip = _resampled(band, convert, (size, size), 0, warp)
+    if not margin:
+        return chip
+    wide = _resampled(band, convert, (size, size), margin, warp)
+    wide[margin:-margin, margin:-margin] = chip  # which rounding might have changed
+    return wide
+
+
+def _plain_crop(band: Pixels, size: int) -> Floats | None:
+    """The usual chip needs only a copy. None for anything else, faults included."""
     height, width = band.shape
     top, left = (height - size) // 2, (width - size) // 2
-    # The usual chip needs only a copy. Anything else, faults included, takes the full path.
     if (
-        min(top, left) >= 0
-        and not margin
-        and scale == "amplitude"
-        and type(band) is np.ndarray
-        and band.dtype.char in _EXACT_IN_FLOAT32
+        top < 0
+        or left < 0
+        or type(band) is not np.ndarray
+        or band.dtype.char not in _EXACT_IN_FLOAT32
     ):
-        chip = band[top : top + size, left : left + size].astype(np.float32, order="C")
-        # argmin and argmax stop at a NaN, and cost a third of what min and max do.
-        high = chip.item(chip.argmax())
-        if 0 <= chip.item(chip.argmin()) < high and MIN_PEAK <= high <= MAX_PEAK:
-            return chip
-    return _crop(band, scale, size, margin)
+        return None
+    chip = band[top : top + size, left : left + size].astype(np.float32, order="C")
+    # argmin and argmax stop at a NaN, and cost a third of what min and max do.
+    at = chip.item
+    low, high = at(chip.argmin()), at(chip.argmax())
+    if not (0 <= low < high and MIN_PEAK <= high <= MAX_PEAK):
+        return None
+    # A zero border reaches a corner.
+    return chip if low or (at(0) and at(size - 1) and at(-size) and at(-1)) else None
 
 
 def _check_levels(band: Pixels, scale: Scale, spec: ChipSpec) -> None:
@@ -85,41 +151,49 @@ def _check_levels(band: Pixels, scale: Scale, spec: ChipSpec) -> None:
     )
 
 
-def _crop(band: Pixels, scale: Scale, size: int, margin: int) -> Floats:
-    check_type(band.dtype)
-    if 2 * min(band.shape) < size:
-        raise InvalidChipError(
-            f"{band.shape[0]}×{band.shape[1]} px is too small: a side must be at least "
-            f"{(size + 1) // 2} px, half of the model's {size} px crop"
-        )
-    side = size + 2 * margin
-    top, left = ((length - side) // 2 for length in band.shape)
-    window = band[max(top, 0) : top + side, max(left, 0) : left + side]
+def _window(band: Pixels, convert: Convert, shape: Shape, margin: int) -> Floats:
+    """The centre of `band` with its margin, as amplitude, with background where there is none."""
+    height, width = (side + 2 * margin for side in shape)
+    top, left = (band.shape[0] - height) // 2, (band.shape[1] - width) // 2
+    window = band[max(top, 0) : top + height, max(left, 0) : left + width]
     down, across = max(-top, 0), max(-left, 0)
     judged = (
-        slice(max(margin - down, 0), margin - down + size),
-        slice(max(margin - across, 0), margin - across + size),
+        slice(max(margin - down, 0), margin - down + shape[0]),
+        slice(max(margin - across, 0), margin - across + shape[1]),
     )
-    amplitude = to_amplitude(window, judged, scale)
-    chip = np.full((side, side), np.nan, np.float32)
+    amplitude = convert(window, judged)
+    chip = np.full((height, width), np.nan, np.float32)
     chip[down : down + window.shape[0], across : across + window.shape[1]] = amplitude
     return _fill(chip, amplitude[judged])
 
 
-def _resize(band: Pixels, scale: Scale, size: int) -> Floats:
+def _resampled(band: Pixels, convert: Convert, shape: Shape, margin: int, warp: Warp) -> Floats:
+    wide = shape[0] + 2 * margin, shape[1] + 2 * margin
+    # With as many pixels left out on each side, the window has the chip's own centre.
+    rows, columns = (
+        n + (n - had) % 2 for n, had in zip(warp.extent(shape), band.shape, strict=True)
+    )
+    more = max(
+        0,
+        *(math.ceil((a - b) / 2) for a, b in zip(warp.extent(wide), (rows, columns), strict=True)),
+    )
+    return warp.resample(_window(band, convert, (rows, columns), more), wide)
+
+
+def _resize(band: Pixels, convert: Convert, linear: bool, size: int, warp: Warp) -> Floats:
     from PIL import Image
 
-    check_type(band.dtype)
     if min(band.shape) < MIN_RESIZED:
         raise InvalidChipError(
             f"{band.shape[0]}×{band.shape[1]} px is too small: a side must be at least "
             f"{MIN_RESIZED} px"
         )
     # torchvision resizes 8-bit images in 8 bits, and so rounds.
-    levels = band.dtype == np.uint8 and scale == "amplitude" and not np.ma.is_masked(band)
-    if not levels or band.min() == band.max():
-        amplitude = to_amplitude(band, (slice(None), slice(None)), scale)
-        band = _fill(amplitude, amplitude)
+    levels = band.dtype == np.uint8 and linear and not np.ma.is_masked(band)
+    if warp.resamples:
+        band = _resampled(band, convert, band.shape, 0, warp)
+    elif not levels or band.min() == band.max():
+        band = _window(band, convert, band.shape, 0)
     image = Image.fromarray(np.ascontiguousarray(band))
     return np.array(image.resize((size, size), Image.Resampling.BILINEAR), np.float32)
 

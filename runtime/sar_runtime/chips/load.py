@@ -10,7 +10,7 @@ from sar_runtime.chips.amplitude import Floats
 from sar_runtime.chips.fit import fit_raster
 from sar_runtime.chips.layout import Pixels, as_array, bands_last, is_stack
 from sar_runtime.chips.limits import check_bytes
-from sar_runtime.chips.options import ReadOptions
+from sar_runtime.chips.options import ReadOptions, as_trained
 from sar_runtime.chips.readers import FORMATS, HEAD, NamedRaster, Raster, fault, reader, sniff
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError
@@ -38,7 +38,7 @@ def load_chips(
 ) -> Iterator[Loaded]:
     """Each chip in a file, fitted. A bad file or chip is yielded as its error, never raised."""
     name = _name(path)
-    for label, raster in read_rasters(path, options):
+    for label, raster in read_rasters(path, as_trained(options, spec)):
         yield name + label, _fitted(raster, spec, options, margin)
 
 
@@ -46,7 +46,7 @@ def load_array(name: str, array: Pixels, spec: ChipSpec, options: ReadOptions) -
     """Each chip in an array (one chip or a stack), by the rules for a .npy file."""
     try:
         array = as_array(array)
-        stack = is_stack(array.shape, array.dtype, options)
+        stack = is_stack(array.shape, array.dtype, as_trained(options, spec))
     except InvalidChipError as error:
         yield name, error
         return

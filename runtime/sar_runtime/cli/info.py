@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from sar_runtime.cli.console import print_table
+from sar_runtime.description import direction_text, spacing_text
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.weaknesses import weaknesses
 from sar_runtime.text import printable
@@ -51,7 +52,17 @@ def _facts(file: ModelFile) -> list[tuple[str, str]]:
     model = file.description
     chip, threshold = model.chip, model.threshold
     fit = "centre crop" if chip.fit == "crop" else "whole chip resized"
-    spacing = f"{chip.pixel_spacing:g} m a pixel" if chip.pixel_spacing else "spacing not stated"
+    spacing = (
+        f"{spacing_text(chip.pixel_spacing)} a pixel"
+        if chip.pixel_spacing
+        else "spacing not stated"
+    )
+    direction = (
+        "not recorded" if chip.range_direction is None else direction_text(chip.range_direction)
+    )
+    told = {"band": chip.band, "variable": chip.variable, "dB from black to white": chip.db_range}
+    files = [f"range direction {direction}", *["mirrored"] * chip.mirrored, *["I and Q"] * chip.iq]
+    files += [f"{name} {value}" for name, value in told.items() if value]
     levels = ", 8-bit only" * chip.eight_bit
     sure = f"with confidence {threshold.confidence:g}" if threshold.confidence else "on average"
     promise = f"keeps {threshold.keep * 100:g}% of known chips {sure}"
@@ -60,6 +71,7 @@ def _facts(file: ModelFile) -> list[tuple[str, str]]:
         ("model", f"{file.hash}, {len(file.content) / 1e6:.2f} MB, {model.precision}"),
         ("classes", ", ".join(model.classes)),
         ("input", f"{chip.size}x{chip.size} px, {fit}, {chip.scale}, {spacing}{levels}"),
+        ("files", ", ".join(files)),
         ("batch", str(model.batch or "any")),
         ("network", f"{model.arch}, {model.loss} loss, {model.recipe} recipe"),
         ("score", model.score),

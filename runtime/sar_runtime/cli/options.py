@@ -12,7 +12,7 @@ import click
 from sar_runtime.backends import BACKENDS
 from sar_runtime.backends.base import MAX_THREADS
 from sar_runtime.chips import ReadOptions
-from sar_runtime.description import Scale
+from sar_runtime.description import DIRECTIONS, Scale
 
 T = TypeVar("T")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -29,7 +29,6 @@ class FiniteRange(click.FloatRange):
 
 
 SHARE = FiniteRange(0, 1, min_open=True, max_open=True)
-SPACING = FiniteRange(0, 1e6, min_open=True)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -88,6 +87,34 @@ def read_options(command: Callable[..., T]) -> Callable[..., T]:
         "--scale",
         type=click.Choice(get_args(Scale), case_sensitive=False),
         help="What real-valued pixels mean. Default: what the model recorded, else amplitude.",
+    )
+    @click.option(
+        "--db-range",
+        type=float,
+        metavar="DB",
+        help="Decibels from black to white in 8-bit pictures.",
+    )
+    @click.option(
+        "--range-direction",
+        metavar="WAY",
+        help=f"The way that shadows fall: {', '.join(DIRECTIONS)}, "
+        "degrees clockwise from up, or unknown.",
+    )
+    @click.option(
+        "--mirrored/--not-mirrored",
+        default=None,
+        help="Whether left and right are swapped, once shadows fall up.",
+    )
+    @click.option(
+        "--pixel-spacing",
+        metavar="M[,M]",
+        help="Metres between pixels, or between rows and columns.",
+    )
+    @click.option(
+        "--zoom",
+        type=float,
+        metavar="F",
+        help="In place of a spacing: targets span F times as many pixels as in training.",
     )
     @click.option(
         "--band",

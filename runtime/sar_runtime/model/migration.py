@@ -11,8 +11,10 @@ def migrate(fields: dict[str, Any]) -> dict[str, Any]:
     A field that an older format lacks and that is not set here has a default for "not recorded".
     """
     if fields["format_version"] == 1:
-        threshold = fields["threshold"]
+        chip, threshold = fields["chip"], fields["threshold"]
         fields = fields | {
+            # It took a grey level for a decibel.
+            "chip": chip | {"db_range": 255} if chip["scale"] == "db" else chip,
             "saturates": fields.get("precision") == "int8",
             "trained_on": None,
             "calibrated_on": None,

@@ -81,12 +81,12 @@ def test_a_target_larger_than_the_crop_stops_with_a_crop_that_fits(tmp_path):
     require_coverage(paths, ChipSpec(176), ReadOptions())
 
 
-@pytest.mark.parametrize(("direction", "turns"), [("left", 1), ("down", 2), ("right", 3)])
+@pytest.mark.parametrize(("direction", "turns"), [(270, 1), (180, 2), (90, 3)])
 def test_augmentation_follows_the_range_direction(small, direction, turns):
     upright = load(small, 16)
     turned = ChipSet(upright.windows.rot90(turns, (2, 3)), 16, upright.labels, (), upright.hashes)
     batches = []
-    for chips, way in ((upright, "up"), (turned, direction)):
+    for chips, way in ((upright, 0), (turned, direction)):
         torch.manual_seed(0)
         batches.append(Batches(chips, RECIPES["default"], way, None)(torch.arange(8)))
     torch.testing.assert_close(batches[0].rot90(turns, (2, 3)), batches[1], rtol=1e-3, atol=1e-3)

@@ -7,23 +7,21 @@ from sar_calib.fit.chip_set import ChipSet
 from sar_train.augment.changes import Augmenter
 from sar_train.augment.outliers import Outliers
 from sar_train.augment.windows import Windows
-from sar_train.recipes import RangeDirection, Recipe
-
-_TURNS = {"up": 0, "right": 1, "down": 2, "left": 3, "unknown": 0}
-"""Anticlockwise quarter turns that bring the range direction to up."""
+from sar_train.recipes import Recipe
 
 
 class Batches:
     def __init__(
-        self, known: ChipSet, recipe: Recipe, direction: RangeDirection, own: ChipSet | None
+        self, known: ChipSet, recipe: Recipe, direction: float | None, own: ChipSet | None
     ) -> None:
-        """`own` holds the user's outliers, if any."""
+        """`direction` is the model's `input_direction`. `own` holds the user's outliers, if any."""
         self._recipe = recipe
-        self._turns = _TURNS[direction] if recipe.augment else 0
+        # Anticlockwise quarter turns that bring the range direction to up.
+        self._turns = round((direction or 0) / 90) if recipe.augment else 0
         self._known = self._prepare(known)
         self._own = None if own is None else self._prepare(own)
         if isinstance(self._known, Windows):
-            self._augmenter = Augmenter(self._known, known.chips.shape[-1], direction != "unknown")
+            self._augmenter = Augmenter(self._known, known.chips.shape[-1], direction is not None)
             self._outliers = Outliers(
                 self._known, known.labels, known.likeness_vectors(), self._augmenter
             )

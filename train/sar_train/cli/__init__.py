@@ -2,17 +2,17 @@
 
 import shlex
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from sar_runtime.chips import ReadOptions
 from sar_runtime.cli.console import Command, say
-from sar_runtime.cli.options import FOLDER, SHARE, SPACING, read_options
+from sar_runtime.cli.options import FOLDER, SHARE, read_options
 from sar_runtime.model.threshold import DEFAULT_KEEP
 from sar_train.backbones import BACKBONES
 from sar_train.learning import LOSSES
-from sar_train.recipes import DEVICES, RECIPES, RangeDirection, Settings
+from sar_train.recipes import DEVICES, RECIPES, Settings
 
 
 @click.command(cls=Command, context_settings={"show_default": True})
@@ -31,18 +31,6 @@ from sar_train.recipes import DEVICES, RECIPES, RangeDirection, Settings
     type=click.IntRange(16, 1024),
     metavar="PX",
     help=f"Side of the centre crop; {RECIPES['default'].size} in the default recipe.",
-)
-@click.option(
-    "--pixel-spacing",
-    type=SPACING,
-    metavar="M",
-    help="Metres a pixel; files that state another are then refused.",
-)
-@click.option(
-    "--range-direction",
-    type=click.Choice(get_args(RangeDirection)),
-    default="up",
-    help="The way shadows fall in the chips; unknown if it varies.",
 )
 @click.option("--outliers", type=FOLDER, help="Your own clutter or confusers, to learn to reject.")
 @click.option(

@@ -1,7 +1,7 @@
 """Which chips a model that training starts from has met already."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _log = logging.getLogger(__name__)
 
 
 def trained_before(
-    parent: Checkpoint, paths: Iterable[str], spec: ChipSpec, read: ReadOptions
+    parent: Checkpoint, paths: Sequence[str], spec: ChipSpec, read: ReadOptions
 ) -> HashFilter:
     """The chips that trained `parent` or its own parents, as `spec` and `read` hash them.
 
@@ -24,7 +24,8 @@ def trained_before(
     """
     met = HashFilter(parent.description.trained_on)
     theirs = parent.description.chip, parent.provenance.read
-    if theirs == (spec, read):
+    sample = paths[:: max(1, len(paths) // 50)]
+    if all(_hashes(path, *theirs) == _hashes(path, spec, read) for path in sample):
         return met
     carried: dict[str, str] = {}
     for path in track("matching", dict.fromkeys([*paths, *find_files(parent.provenance.folder)])):
