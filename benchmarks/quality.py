@@ -5,9 +5,7 @@ python benchmarks/quality.py DATA WORK [--ablation | [--final] [--keep K]]
 DATA holds sar-ood/ and conditions/. Models are kept in WORK and used again.
 """
 
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,13 +16,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from sar_calib.metrics import auroc, fpr95
-from sar_export.exporting import export
+from sar_export import export
 from sar_runtime import Recognizer
 from sar_runtime.chips import find_files
 from sar_runtime.cli.console import Command, print_table
 from sar_runtime.model.threshold import is_known
-from sar_train.recipes import RECIPES, Recipe, Settings
-from sar_train.training import train
+from sar_train import RECIPES, Settings, train
+from sar_train.recipes import Recipe
 
 FOLDS = (("2S1", "BTR70", "T62"), ("BMP2", "D7", "ZIL131"), ("BRDM_2", "T72", "ZSU_23_4"))
 FINAL_FOLD = ("BMP2", "BTR_60", "T62")
@@ -51,9 +49,8 @@ class Run:
     def model(self, data: Path, work: Path) -> Path:
         path = work / f"{self.name}.onnx"
         if not path.exists():
-            with redirect_stdout(sys.stderr):
-                folder, output = data / "sar-ood/mstar/train", path.with_suffix(".pt")
-                checkpoint = train(folder, output, self.settings, self.recipe)
+            folder, output = data / "sar-ood/mstar/train", path.with_suffix(".pt")
+            checkpoint = train(folder, output, self.settings, self.recipe)
             assert checkpoint
             export(checkpoint, path)
         return path
