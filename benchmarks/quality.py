@@ -1,12 +1,12 @@
 """Train the default recipe on MSTAR and print the tables of docs/quality.md.
 
-python benchmarks/quality.py DATA WORK [--ablation | [--final] [--keep K]]
+python benchmarks/quality.py DATA WORK [--final] [--keep K]
 
 DATA holds sar-ood/ and conditions/. Models are kept in WORK and used again.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,20 +21,11 @@ from sar_runtime import Recognizer
 from sar_runtime.chips import find_files
 from sar_runtime.cli.console import Command, print_table
 from sar_runtime.model.threshold import is_known
-from sar_train import RECIPES, Settings, train
-from sar_train.recipes import Recipe
+from sar_train import Settings, train
 
 FOLDS = (("2S1", "BTR70", "T62"), ("BMP2", "D7", "ZIL131"), ("BRDM_2", "T72", "ZSU_23_4"))
 FINAL_FOLD = ("BMP2", "BTR_60", "T62")
 """Never tuned on: run it once, when the recipe is settled."""
-SHORT = replace(RECIPES["default"], epochs=60, min_steps=0)
-ABLATIONS = {
-    "whole recipe": SHORT,
-    "AdamW for Muon": replace(SHORT, optimiser="adamw"),
-    "no instance loss": replace(SHORT, instance_weight=0),
-    "no outliers": replace(SHORT, outliers=0),
-    "no outliers, no augmentation": replace(SHORT, outliers=0, augment=False),
-}
 UNKNOWN = ("SAMPLE", "SAR-ACD", "FUSAR-ship")
 CONDITIONS = ("dark", "other-serials", "depression-30")
 Pixels = NDArray[Any]
@@ -44,13 +35,12 @@ Pixels = NDArray[Any]
 class Run:
     name: str
     settings: Settings
-    recipe: Recipe | None = None
 
     def model(self, data: Path, work: Path) -> Path:
         path = work / f"{self.name}.onnx"
         if not path.exists():
             folder, output = data / "sar-ood/mstar/train", path.with_suffix(".pt")
-            checkpoint = train(folder, output, self.settings, self.recipe)
+            checkpoint = train(folder, output, self.settings)
             assert checkpoint
             export(checkpoint, path)
         return path
@@ -59,26 +49,21 @@ class Run:
 SEED_RUNS = [Run(f"seed{seed}", Settings(seed=seed)) for seed in range(3)]
 FOLD_RUNS = [Run(f"fold{n}", Settings(exclude=fold)) for n, fold in enumerate(FOLDS, 1)]
 FINAL_RUN = Run("final", Settings(seed=3, exclude=FINAL_FOLD))
-ABLATION_RUNS = [Run(name, Settings(exclude=FOLDS[1]), r) for name, r in ABLATIONS.items()]
 
 
-def measure(
-    model: Path, data: Path, score: str | None = None, keep: float | None = None
-) -> dict[str, float]:
-    """Every row for one model, in per cent. Another `score` gets the threshold that keeps 95%
-    of the test chips, since the file has none for it."""
+def measure(model: Path, data: Path, keep: float | None = None) -> dict[str, float]:
+    """Every row for one model, in per cent."""
     recognizer = Recognizer(model, "cpu", keep=keep)
     classes = np.array(recognizer.description.classes)
-    output = score or "score"
     generator = np.random.default_rng(0)
 
     def judge(folder: str, change: Callable[[Pixels], Pixels] = np.asarray) -> Sequence[Pixels]:
         """Each chip's score, whether its class is known, and whether it was named rightly."""
         paths = list(find_files(data / folder))
         chips = (change(np.asarray(Image.open(path).convert("L"))) for path in paths)
-        got = recognizer.run(chips, ["logits", output])
+        got = recognizer.run(chips, ["logits", "score"])
         names = np.array([Path(path).parent.name for path in paths])
-        return got[output], np.isin(names, classes), classes[got["logits"].argmax(1)] == names
+        return got["score"], np.isin(names, classes), classes[got["logits"].argmax(1)] == names
 
     def moved(chip: Pixels) -> Pixels:
         return np.roll(chip, generator.integers(-6, 7, 2), (0, 1))
@@ -93,7 +78,7 @@ def measure(
     } | {name: judge(f"conditions/known/{name}") for name in CONDITIONS}
     scores, ours, _ = known["test"]
     test = scores[ours]
-    threshold = np.quantile(test, 0.05) if score else recognizer.threshold.value
+    threshold = recognizer.threshold.value
     others = [judge(f"sar-ood/unknown/{name}")[0] for name in UNKNOWN]
     rows: dict[str, Any] = {
         "SAR-OOD AUROC": np.mean([auroc(test, other) for other in others]),
@@ -127,20 +112,10 @@ def show(columns: dict[str, dict[str, float]], mean: bool = False) -> None:
 @click.command(cls=Command, help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.argument("work", type=click.Path(path_type=Path))
-@click.option("--ablation", is_flag=True, help="Leave out each part of the recipe in turn.")
 @click.option("--final", is_flag=True, help="Add the fold that is kept out of tuning.")
 @click.option("--keep", type=float, help="Move each file's threshold to keep this share.")
-def main(data: Path, work: Path, ablation: bool, final: bool, keep: float | None) -> None:
-    if ablation and (final or keep is not None):
-        raise click.UsageError("--ablation takes neither --final nor --keep")
+def main(data: Path, work: Path, final: bool, keep: float | None) -> None:
     work.mkdir(parents=True, exist_ok=True)
-    if ablation:
-        columns = {run.name: measure(run.model(data, work), data) for run in ABLATION_RUNS}
-        whole = ABLATION_RUNS[0].model(data, work)
-        show(
-            columns | {f"{s} alone": measure(whole, data, s) for s in ("evidence", "feature_norm")}
-        )
-        return
     for runs in (SEED_RUNS, FOLD_RUNS, [FINAL_RUN])[: 2 + final]:
         columns = {run.name: measure(run.model(data, work), data, keep=keep) for run in runs}
         show(columns, len(runs) > 1)
