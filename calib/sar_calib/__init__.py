@@ -7,18 +7,20 @@ from sar_runtime.lazy import public_names
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
-__all__ = ["Evaluation", "compare_blocks", "evaluate", "recalibrate", "render_report"]
+__all__ = ["Evaluation", "compare_blocks", "diagnose", "evaluate", "recalibrate", "render_report"]
 
 if TYPE_CHECKING:
+    from sar_calib.diagnosis import diagnose
     from sar_calib.evaluation import Evaluation, evaluate
     from sar_calib.evaluation.blocks import compare_blocks
     from sar_calib.report import render_report
     from sar_calib.thresholds.recalibration import recalibrate
 else:
-    __getattr__ = public_names(
+    __getattr__, __dir__ = public_names(
         __name__,
         {
             "evaluate": "evaluation",
+            "diagnose": "diagnosis",
             "Evaluation": "evaluation",
             "compare_blocks": "evaluation.blocks",
             "render_report": "report",

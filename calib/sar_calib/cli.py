@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from sar_calib import evaluation
+from sar_calib import diagnosis, evaluation
 from sar_calib.evaluation import tables
 from sar_calib.evaluation.blocks import compare_blocks
 from sar_calib.sets.scoring import Invalid
@@ -36,7 +36,7 @@ _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON in plac
 @click.group(cls=Group)
 @click.version_option(package_name="sar-edge")
 def main() -> None:
-    """Measure an exported model, or set its threshold again."""
+    """Measure an exported model, set its threshold again, or fit chips to it."""
 
 
 @main.command()
@@ -75,7 +75,7 @@ def evaluate(
         for table in (*tables.score_tables(result), known_rows, unknown_rows):
             _print(table)
     if report:
-        page.write(render_report(result, model.name, options).encode())
+        page.write(render_report(result, model.name).encode())
         say(f"wrote {report}")
     _finish(skipped, result.warnings, result.invalid)
 
@@ -172,6 +172,33 @@ def threshold(
     say(f"wrote {output}")
     say(f"next: sar-calib evaluate {shlex.quote(str(output))} --known DIR --unknown DIR")
     _finish(skipped, result.warnings, result.invalid)
+
+
+@main.command()
+@_MODEL
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...", type=click.Path(exists=True))
+@_JSON
+@read_options
+@backend_options
+def diagnose(model: Path, inputs: Sequence[str], as_json: bool, **rest: Any) -> None:
+    """Find the options that fit unlabelled, mostly known chips to MODEL.
+
+    It searches direction, mirroring, size and scale, and leaves the options that you give.
+    """
+    skipped = SkipCount()
+    found = diagnosis.diagnose(model, inputs, skipped=skipped, **rest)
+    skipped.report()
+    kept = f"the model keeps {found.kept_before:.0%} of {found.chips} chips as they are"
+    if as_json:
+        click.echo(json.dumps(vars(found) | {"options": found.flags}, indent=2))
+    elif found.flags is None:
+        _echo(f"Nothing fits: {kept}, and at best {found.kept_after:.0%}.")
+        _echo("They may be unknown targets, or from a sensor that needs a model of its own.")
+    elif found.flags:
+        _echo(f"Add: {shlex.join(found.flags)}")
+        _echo(f"Then it keeps {found.kept_after:.0%}, where {kept}.")
+    else:
+        _echo(f"No option helps: {kept}.")
 
 
 def _echo(line: str) -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from sar_export.exporting import ExportOptions, export
     from sar_export.importing import Origin, export_module
 else:
-    __getattr__ = public_names(
+    __getattr__, __dir__ = public_names(
         __name__,
         {
             "export": "exporting",

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from sar_runtime.recognizer import Recognizer
     from sar_runtime.result import Result
 else:
-    __getattr__ = public_names(
+    __getattr__, __dir__ = public_names(
         __name__,
         {
             "Recognizer": "recognizer",

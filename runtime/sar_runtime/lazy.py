@@ -5,15 +5,17 @@ from importlib import import_module
 from typing import Any
 
 
-def public_names(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """A package's `__getattr__`, from each public name's module below it."""
+def public_names(
+    package: str, homes: Mapping[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`, from each public name's module below it."""
 
     def find(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         return getattr(import_module(f"{package}.{homes[name]}"), name)
 
-    return find
+    return find, lambda: sorted(homes)
 
 
 def deferred(module: str, name: str, *first: Any, **keywords: Any) -> Callable[..., Any]:

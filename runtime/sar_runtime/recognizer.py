@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, TypeVar, cast
 
@@ -13,7 +14,6 @@ from sar_runtime.backends import Backend
 from sar_runtime.backends.portable import PortableBackend
 from sar_runtime.chips import (
     ChipFile,
-    Content,
     Floats,
     Loaded,
     ReadOptions,
@@ -39,7 +39,7 @@ NO_ANSWER = "the model gave no finite answer"
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 PathLike = str | os.PathLike[str]
-Chip = NDArray[Any] | Content
+Chip = NDArray[Any] | ChipFile
 Files = ChipFile | Iterable[ChipFile]
 
 
@@ -49,8 +49,8 @@ class Recognizer:
     It may be pickled or inherited by a fork, and then opens a back end in the other process.
 
     `keep` moves the threshold to keep that share of known chips. At most `batch` chips go through
-    the graph at a time. `reading` takes the fields of `ReadOptions`, such as `scale`. The rest are
-    those of `open_backend`.
+    the graph at a time. `reading` takes fields of `options`, such as `scale`. The rest are those
+    of `open_backend`.
     """
 
     def __init__(
@@ -64,11 +64,12 @@ class Recognizer:
         spin: bool = True,
         provider_options: Mapping[str, str] | None = None,
         cache: PathLike | None = None,
+        options: ReadOptions | None = None,
         **reading: Any,
     ) -> None:
         self.model = model if isinstance(model, ModelFile) else ModelFile.open(model)
         self.description = self.model.description
-        self.options = ReadOptions(**reading)
+        self.options = replace(options or ReadOptions(), **reading)
         self.options.require_fit_for(self.description.chip)
         if batch is not None and not 1 <= batch <= MAX_BATCH:
             raise SarError(f"batch must be from 1 to {MAX_BATCH}, and is {batch}")
@@ -90,7 +91,7 @@ class Recognizer:
         return self._portable.get()
 
     def predict(self, chip: Chip) -> Result:
-        """Judge one H×W chip, or a file's bytes or an open file with one chip in it.
+        """Judge one H×W chip, or a file with one chip in it: its path, its bytes, or open.
 
         A bad chip gives an `invalid` result, never an exception.
         """
@@ -164,13 +165,13 @@ class Recognizer:
             results[-1].path = path
         return results
 
-    def run(self, chips: Iterable[NDArray[Any]], outputs: Sequence[str]) -> dict[str, Floats]:
+    def run(self, chips: Iterable[Chip], outputs: Sequence[str]) -> dict[str, Floats]:
         """Any of the graph's outputs, by name. An invalid chip raises InvalidChipError."""
         names = [outputs] if isinstance(outputs, str) else list(dict.fromkeys(outputs))
         known = self.description.outputs
         if not names or not set(names) <= set(known):
             raise SarError(f"cannot fetch {names}: the model's outputs are {', '.join(known)}")
-        fitted = (fit_chip(chip, self.description.chip, self.options) for chip in _many(chips))
+        fitted = map(self._require_fit, _many(chips))
         parts = [self.fetch(batch, names) for batch in self.batches(fitted)]
         if not parts:
             raise SarError("there are no chips to run")
@@ -204,7 +205,9 @@ class Recognizer:
         self.close()
 
     def _fit(self, chip: Any) -> Floats | InvalidChipError:
-        if type(chip) is not np.ndarray and is_content(chip):
+        if type(chip) is not np.ndarray and (
+            isinstance(chip, str | os.PathLike) or is_content(chip)
+        ):
             (_, first), *more = islice(load_chips(chip, self.description.chip, self.options), 2)
             return InvalidChipError("it holds several chips: use predict_files") if more else first
         try:
@@ -213,14 +216,21 @@ class Recognizer:
             # Its traceback would keep the caller's pixels alive until the next collection.
             return error.with_traceback(None)
 
+    def _require_fit(self, chip: Chip) -> Floats:
+        if isinstance(fitted := self._fit(chip), InvalidChipError):
+            raise fitted
+        return fitted
+
     def _invalid(self, cause: InvalidChipError | str) -> Result:
         return Result("invalid", self.model.hash, error=str(cause))
 
 
 def _many(chips: Iterable[_T]) -> Iterable[_T]:
     """Refuse one chip where many are due: each of its rows would count as a chip."""
-    if is_content(chips):
-        raise SarError("this is one file, not several chips: give it to predict or predict_files")
+    if isinstance(chips, str | os.PathLike) or is_content(chips):
+        raise SarError(
+            "this is one file or folder, not several chips: give it to predict or predict_files"
+        )
     if isinstance(chips, np.ndarray) and chips.dtype != object and chips.ndim < 3 and chips.size:
         raise SarError(f"chips have shape N×H×W, and this is {chips.shape}: give one as [chip]")
     return chips

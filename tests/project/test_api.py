@@ -50,6 +50,7 @@ assert levels() == before
 def test_every_public_name_is_there_and_no_other(name):
     package = importlib.import_module(name)
     assert all(getattr(package, each) for each in package.__all__)
+    assert dir(package) == sorted(package.__all__)
     assert not hasattr(package, "nonesuch")
 
 

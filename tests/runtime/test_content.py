@@ -57,6 +57,7 @@ def test_an_open_file_keeps_its_name_and_stays_open(recognizer, png, tmp_path):
     with png(tmp_path / "a.png").open("rb") as file:
         first, second = recognizer.predict_files([file, tmp_path / "a.png"])
         assert first == second
+        assert recognizer.predict(tmp_path / "a.png").score == first.score
         assert not file.closed
 
 

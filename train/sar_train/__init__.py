@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sar_train.simulated_set import simulate
     from sar_train.training import train
 else:
-    __getattr__ = public_names(
+    __getattr__, __dir__ = public_names(
         __name__,
         {
             "train": "training",

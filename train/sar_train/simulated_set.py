@@ -35,6 +35,8 @@ def simulate(
     other file in those three folders stops the run before it writes, so that nothing is
     overwritten and simulated chips never mix with a user's.
     """
+    if min(train, test, unknown) < 1 or not 32 <= size <= 1024:
+        raise SarError("simulating needs one chip or more of each kind, of 32 to 1,024 px")
     folder = Path(folder)
     note = (
         "These chips are simulated. They show made-up vehicles, and figures measured on them\n"

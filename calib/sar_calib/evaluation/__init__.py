@@ -18,6 +18,7 @@ from sar_runtime.description import Description
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.threshold import is_known
 from sar_runtime.model.weaknesses import weaknesses
+from sar_runtime.text import MOSTLY_UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,7 @@ def evaluate(
         invalid=[chip for each in answers for chip in each.invalid],
         warnings=[
             *weaknesses(description),
+            *[MOSTLY_UNKNOWN] * bool(kept.mean() < 0.5),
             *reuse_warnings(description, answers),
             *_warnings(ours, theirs, classes),
         ],

@@ -7,15 +7,14 @@ import jinja2
 from sar_calib.evaluation import Evaluation, tables
 from sar_calib.report import charts
 from sar_calib.report.mistakes import worst_mistakes
-from sar_runtime.chips import ReadOptions
 from sar_runtime.text import printable
 
 __all__ = ["render_report"]
 _INVALID_SHOWN = 100
 
 
-def render_report(evaluation: Evaluation, title: str, options: ReadOptions | None = None) -> str:
-    """The page. It reads the worst chips' files again, with the evaluation's `options`."""
+def render_report(evaluation: Evaluation, title: str) -> str:
+    """The page. It reads the worst chips' files again."""
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -42,5 +41,5 @@ def render_report(evaluation: Evaluation, title: str, options: ReadOptions | Non
             for each in evaluation.answers
             for c in each.invalid[:_INVALID_SHOWN]
         ][:_INVALID_SHOWN],
-        galleries=worst_mistakes(evaluation, options or ReadOptions()),
+        galleries=worst_mistakes(evaluation),
     )

@@ -36,11 +36,12 @@ class Gallery:
     """Each with its thumbnail's data address, or None if its file can no longer be read."""
 
 
-def worst_mistakes(evaluation: Evaluation, options: ReadOptions) -> list[Gallery]:
+def worst_mistakes(evaluation: Evaluation) -> list[Gallery]:
     """For each kind of mistake, the chips whose scores lie farthest from the threshold."""
     wrong: list[Mistake] = []
     accepted: list[Mistake] = []
     rejected: list[Mistake] = []
+    options = evaluation.answers[0].options
     description, threshold = evaluation.description, evaluation.threshold
     for index, each in enumerate(evaluation.answers):
         best_classes = each.best_classes(description.classes).tolist()

@@ -52,6 +52,8 @@ class ScoredSet:
     chips: list[Chip]
     outputs: dict[str, Floats]
     invalid: list[Invalid]
+    options: ReadOptions
+    """How its files were read."""
     left_out: list[str]
     """Sentences on the chips that were left out because the model has met them."""
 
@@ -97,8 +99,10 @@ def run_sets(
         met["set its threshold"] = HashFilter(model.description.calibrated_on)
     # Spinning threads would take the processor from the decoding between batches.
     defaults = {"spin": False, "batch": max(1, _BATCH_PIXELS // model.description.chip.size**2)}
-    settings = {**defaults, **vars(options or ReadOptions()), **settings}
-    with Recognizer(model, **settings) as recognizer:
+    if "keep" in settings:
+        raise SarError("this measures the file as it is: recalibrate gives it another threshold")
+    settings = {**defaults, **settings}
+    with Recognizer(model, options=options, **settings) as recognizer:
         return [_run(recognizer, each, names, met) for each in sets]
 
 
@@ -139,9 +143,11 @@ def _run(
         cause = f" ({invalid[0].path}: {invalid[0].error})" if invalid else ""
         raise SarError(f"{files.folder} holds no valid chip{cause}")
     outputs = dict(zip(names, map(np.concatenate, zip(*batches, strict=True)), strict=True))
-    left_out = [f"left out of the {files.name} chips: {uses}"] if used else []
+    left_out = [f"chips left out of {files.name}: {uses}"] if used else []
     backend = recognizer.backend.name
-    return ScoredSet(files.name, files.folder, backend, chips, outputs, invalid, left_out)
+    return ScoredSet(
+        files.name, files.folder, backend, chips, outputs, invalid, recognizer.options, left_out
+    )
 
 
 def reuse_warnings(description: Description, answers: Sequence[ScoredSet]) -> list[str]:

@@ -6,7 +6,6 @@ PyTorch, and they suit only the default recipe's input.
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,10 +59,9 @@ def score_in_graph(
     labels: Sequence[str],
     threshold: float,
     backend: str = "cpu",
-    **settings: Any,
 ) -> UnknownScores:
-    """`score_unknowns` with an exported graph. The last arguments are those of `open_backend`."""
-    with open_backend(model, backend, **settings) as runner:
+    """`score_unknowns` with an exported graph."""
+    with open_backend(model, backend) as runner:
         return score_unknowns(chips, labels, lambda made: runner.run(made, ["score"])[0], threshold)
 
 

@@ -23,10 +23,11 @@ from sar_runtime.model.file import ModelFile
 from sar_runtime.model.threshold import Threshold, chips_needed, is_known
 from sar_runtime.model.unknowns import UnknownScores
 from sar_runtime.model.weaknesses import weaknesses
+from sar_runtime.text import MOSTLY_UNKNOWN
 from sar_runtime.writing.outputs import MODEL, Output
 
 _NAMED = 5
-_GEOMETRY = "their pixel spacing, range direction and scale"
+_GEOMETRY = "their pixel spacing, range direction and scale with sar-calib diagnose"
 _FEWEST_KEPT = 0.15
 """Unknowns made from chips that the model hardly knows score too low to show any harm."""
 
@@ -49,7 +50,7 @@ class Recalibration:
 
 def recalibrate(
     model: Folder | ModelFile,
-    known: Folder | None,
+    known: Folder | None = None,
     keep: float | None = None,
     confidence: float | None = None,
     *,
@@ -111,7 +112,9 @@ def _from_chips(
             "this model records no made-up unknowns, and these chips are too far off to stand in: "
             f"export its checkpoint again with its training chips. {_cause(kept_before)}"
         )
-    unknowns = description.unknowns or _unknowns_from(file, answers, options, **backend)
+    unknowns = description.unknowns or _unknowns_from(file, answers)
+    if kept_before < 0.5:
+        warnings.append(MOSTLY_UNKNOWN)
     strays = _strays(chips, scores, unknowns)
     if unknowns.ruined_by(value):
         cause = _cause(kept_before)
@@ -176,9 +179,7 @@ def _cause(kept_before: float) -> str:
     )
 
 
-def _unknowns_from(
-    file: ModelFile, answers: ScoredSet, options: ReadOptions | None, **backend: Any
-) -> UnknownScores:
+def _unknowns_from(file: ModelFile, answers: ScoredSet) -> UnknownScores:
     """For a model that records none: made from these chips, since the training chips are gone."""
     description = file.description
     step = -(-len(answers.chips) // made_up.CHIPS)
@@ -187,10 +188,10 @@ def _unknowns_from(
     found = {
         name: pixels
         for path in dict.fromkeys(chip.file for chip in answers.chips[::step])
-        for name, pixels in load_chips(path, description.chip, options or ReadOptions())
+        for name, pixels in load_chips(path, description.chip, answers.options)
         if name in wanted and isinstance(pixels, np.ndarray)
     }
     chips, labels = np.stack(list(found.values()))[:, None], [wanted[name] for name in found]
     # The file's own threshold may be a ruined one, which must not widen the limit.
     sound = max(description.threshold.value, float(np.quantile(description.threshold.scores, 0.2)))
-    return made_up.score_in_graph(file, chips, labels, sound, **backend)
+    return made_up.score_in_graph(file, chips, labels, sound, answers.backend)

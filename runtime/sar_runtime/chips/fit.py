@@ -12,6 +12,7 @@ from sar_runtime.chips.layout import Pixels, as_array, bands_last, check_type, o
 from sar_runtime.chips.limits import check_image
 from sar_runtime.chips.options import ReadOptions, as_trained
 from sar_runtime.chips.readers import Raster
+from sar_runtime.chips.speckle import with_fine_speckle
 from sar_runtime.chips.warp import UNMOVED, Shape, Warp
 from sar_runtime.description import ChipSpec, Scale
 from sar_runtime.errors import InvalidChipError, option
@@ -109,11 +110,11 @@ def _fit(
         )
     if not warp.resamples:
         return _window(band, convert, (size, size), margin)
-    chip = _resampled(band, convert, (size, size), 0, warp)
+    chip = with_fine_speckle(_resampled(band, convert, (size, size), 0, warp), warp.zooms)
     if not margin:
         return chip
-    wide = _resampled(band, convert, (size, size), margin, warp)
-    wide[margin:-margin, margin:-margin] = chip  # which rounding might have changed
+    wide = with_fine_speckle(_resampled(band, convert, (size, size), margin, warp), warp.zooms)
+    wide[margin:-margin, margin:-margin] = chip
     return wide
 
 

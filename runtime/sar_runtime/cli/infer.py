@@ -21,7 +21,9 @@ from sar_runtime.streams.folder import from_folder
 from sar_runtime.streams.monitor import Monitor
 from sar_runtime.streams.stdin import from_arrays, from_paths
 from sar_runtime.streams.writers import WRITERS, Writer
+from sar_runtime.text import MOSTLY_UNKNOWN
 
+_FEW = 9
 _SECONDS = FiniteRange(0, 86400)
 
 
@@ -111,7 +113,7 @@ def infer(
     skipped = SkipCount()
     # Threads that spin would take the core that reads files, and keep an idle stream busy.
     with (
-        Recognizer(model, spin=False, **vars(options), **settings) as recognizer,
+        Recognizer(model, spin=False, options=options, **settings) as recognizer,
         ExitStack() as stack,
     ):
         backend = recognizer.backend
@@ -137,6 +139,8 @@ def infer(
                 streams.answer(arrivals, recognizer, writer, monitor)
         finally:
             skipped.report()
+            if monitor.counts["unknown"] > max(monitor.counts["known"], _FEW):
+                say(MOSTLY_UNKNOWN)
             say(monitor.status())
     if monitor.counts["invalid"]:
         sys.exit(1)

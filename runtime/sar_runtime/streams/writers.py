@@ -30,7 +30,7 @@ _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
 _PIPE_BUF = 4096
 
 
-class Format(Protocol):
+class LineFormat(Protocol):
     """Made from the model's classes and whether results are numbered. Lines end in a newline."""
 
     header: str
@@ -101,7 +101,7 @@ class Csv:
         return line
 
 
-WRITERS: dict[str, Callable[[Sequence[str], bool], Format]] = {
+WRITERS: dict[str, Callable[[Sequence[str], bool], LineFormat]] = {
     "table": Table,
     "jsonl": JsonLines,
     "csv": Csv,
@@ -115,7 +115,9 @@ class Writer:
     writes, so a signal leaves no half line, and no buffer that a stalled reader could hold up.
     """
 
-    def __init__(self, form: Format, write: Callable[[bytes], int | None] | None = None) -> None:
+    def __init__(
+        self, form: LineFormat, write: Callable[[bytes], int | None] | None = None
+    ) -> None:
         self._format = form
         self._write = write or getattr(sys.stdout.buffer, "raw", sys.stdout.buffer).write
         self._send(form.header.encode(form.encoding))
