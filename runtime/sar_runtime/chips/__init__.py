@@ -18,6 +18,7 @@ from sar_runtime.chips.load import (
     load_array,
     load_chips,
     load_files,
+    open_windows,
     read_rasters,
 )
 from sar_runtime.chips.options import ReadOptions
@@ -42,6 +43,7 @@ __all__ = [
     "load_array",
     "load_chips",
     "load_files",
+    "open_windows",
     "read_npy",
     "read_rasters",
 ]

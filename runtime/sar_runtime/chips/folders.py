@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sar_runtime.chips.readers import FORMATS, HEAD, sniff
+from sar_runtime.chips.readers.beside import accompanies_measurements
+from sar_runtime.chips.readers.unread import unread
 from sar_runtime.errors import SarError
 
 _log = logging.getLogger(__name__)
@@ -19,7 +21,7 @@ _Identity = tuple[int, int]
 # that a writer will rename. Many of these hold an image, so their content cannot tell.
 _LITTER = re.compile(
     r"\..*|thumbs\.db|desktop\.ini|__macosx|@eadir|\$recycle\.bin|lost\+found"
-    r"|.*(~|\.(ovr|msk|bak|te?mp|gstmp|(file)?part|partial|(cr|op)?download|(down|up)loading"
+    r"|.*(~|\.(ovr|msk|aux|rrd|bak|te?mp|gstmp|(file)?part|partial|(cr|op)?download|(down|up)loading"
     r"|incomplete|inprogress|_copying_|!qb|!ut))",
     re.IGNORECASE | re.DOTALL,
 )
@@ -244,11 +246,15 @@ def has_chip_suffix(name: str) -> bool:
 
 
 def _meant_as_chip(path: str, name: str) -> bool:
+    if accompanies_measurements(path):
+        return False
     if has_chip_suffix(name):
         return True
     try:
         with Path(path).open("rb") as file:
-            return sniff(file.read(HEAD)) is not None
+            head = file.read(HEAD)
+        known = unread(head)
+        return not known.side_file if known else sniff(head, path) is not None
     except OSError:
         return True  # it may be a chip, and its result will say why it cannot be read
 

@@ -1,5 +1,9 @@
 """What an array's axes mean: which of them count chips, and which band is the chip."""
 
+import functools
+import logging
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +18,11 @@ Shape = tuple[int, ...]
 
 MAX_BANDS = 4
 """An array does not name its axes, so one of up to this length may be taken for bands."""
+_NEAR_SQUARE = 1.25
+_UNLIKE, _MARGIN = 0.2, 0.12
+"""Fine detail correlates less than the first between chips, and by the second more within one."""
+
+_log = logging.getLogger(__name__)
 
 
 def as_array(pixels: Any) -> Pixels:
@@ -33,8 +42,13 @@ def check_type(dtype: "np.dtype[Any]") -> None:
         raise InvalidChipError(f"its pixels are of type {dtype}, not real or complex numbers")
 
 
-def is_stack(shape: Shape, dtype: "np.dtype[Any]", options: ReadOptions) -> bool:
-    """Whether the first axis counts chips. Refuses an array that can hold no chip."""
+def is_stack(
+    shape: Shape, dtype: "np.dtype[Any]", options: ReadOptions, batch: bool = False
+) -> bool:
+    """Whether an axis counts chips. Refuses an array that can hold no chip.
+
+    A `batch` comes from a stream, where two chips at a time are nothing unusual.
+    """
     check_type(dtype)
     if len(shape) not in (2, 3, 4):
         raise InvalidChipError(f"an array of shape {shape} is neither a chip nor a stack of chips")
@@ -42,14 +56,82 @@ def is_stack(shape: Shape, dtype: "np.dtype[Any]", options: ReadOptions) -> bool
     stack = len(shape) == 4
     if len(shape) == 3 and shape[2] > MAX_BANDS:
         stack = shape[0] > MAX_BANDS or not (options.band or options.iq)
-        if stack and shape[0] == shape[1] != shape[2]:
-            raise InvalidChipError(
-                f"shape {shape} may be N×H×W or H×W×N: save the stack as N×1×H×W"
-            )
     chip = shape[stack:]
+    if stack and not counts_first(shape):
+        chip = shape[:3] if len(shape) == 4 else (min(shape[0], shape[2]), shape[1])
     height, width, bands = (chip[axis] for axis in _axes(chip)) if len(chip) == 3 else (*chip, 1)
     check_image(height, width, options, bands * dtype.itemsize)
+    if stack and len(shape) == 3 and 1 < shape[0] <= MAX_BANDS:
+        if shape[0] == 2 and not batch:
+            raise InvalidChipError(
+                f"shape {shape} may be two chips (save them as 2×1×H×W), two polarisations "
+                f"(pick one with {option('band')}) or I and Q (say {option('iq', True)})"
+            )
+        _say_once(
+            f"taking arrays of {shape[0]}×H×W for {shape[0]} chips each: "
+            f"if they are the bands of one, pick one with {option('band')}"
+        )
     return stack
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    _log.warning(message)
+
+
+def counts_first(shape: Shape) -> bool:
+    """Whether a stack's shape leaves no doubt that its first axis counts the chips."""
+    if len(shape) == 4:
+        return not shape[2] <= MAX_BANDS < min(shape[:2])  # MATLAB's H×W×C×N
+    if shape[0] <= MAX_BANDS or shape[1] == shape[2]:
+        return True
+    return _aspect(shape[:2]) > _NEAR_SQUARE and _aspect(shape[:2]) >= _aspect(shape[1:])
+
+
+def chips_in(
+    array: Pixels, options: ReadOptions, batch: bool = False
+) -> Iterator[tuple[str, Pixels]]:
+    """Each chip as H×W or H×W×C, after its label: "" for an only chip, and "[3]" in a stack."""
+    if not is_stack(array.shape, array.dtype, options, batch):
+        yield "", bands_last(array)
+        return
+    if not counts_first(array.shape) and (array.ndim == 4 or _counts_last(array)):
+        array = array.transpose(-1, *range(array.ndim - 1))
+    for index, chip in enumerate(array):
+        yield f"[{index}]", bands_last(chip)
+
+
+def _counts_last(stack: Pixels) -> bool:
+    """H×W×N or N×H×W? Speckle carries over from a row to the next, but not from chip to chip."""
+    middle = tuple(slice(max(n // 2 - 32, 0), n // 2 + 32) for n in stack.shape)
+    with np.errstate(all="ignore"):
+        values = np.asarray(stack)[middle]
+        values = np.abs(values) if values.dtype.kind == "c" else values
+        # Ranks keep a few bright scatterers, which chips may share, from deciding.
+        ranks = np.unique(values, return_inverse=True)[1].reshape(values.shape).astype(float)
+        for image, count in ((0, 2), (2, 0)):
+            within = min(_likeness(ranks, image, 1), _likeness(ranks, 1, image))
+            between = abs(_likeness(ranks, count, 1))
+            if between < _UNLIKE and within > between + _MARGIN:
+                return count == 2
+    if _aspect(stack.shape[1:]) <= _aspect(stack.shape[:2]):
+        return False
+    raise InvalidChipError(
+        f"shape {stack.shape} may be N×H×W or H×W×N, and its pixels do not tell: "
+        "save the stack as N×1×H×W"
+    )
+
+
+def _likeness(values: Pixels, along: int, detail: int) -> float:
+    """The correlation between neighbours along one axis, of the differences along another."""
+    steps = np.moveaxis(np.diff(values, axis=detail), along, 0)
+    steps = steps - steps.mean()
+    power = float(np.square(steps).sum())
+    return float((steps[1:] * steps[:-1]).sum()) / power if power else math.nan
+
+
+def _aspect(sides: Shape) -> float:
+    return max(sides) / min(sides)
 
 
 def bands_last(pixels: Pixels) -> Pixels:
@@ -95,9 +177,13 @@ def one_band(pixels: Pixels, options: ReadOptions) -> Pixels:
     if all(np.array_equal(values[..., 0], values[..., b], equal_nan=nan) for b in others):
         return pixels[..., 0]
     if count == 3 or (opaque and values.dtype.kind == "u"):
+        from sar_runtime.chips.readers.colourmaps import levels
+
+        if values.dtype == np.uint8 and (grey := levels(pixels[..., :3])) is not None:
+            return grey
         raise InvalidChipError(
             f"it is in colour, or has three different bands: pick one with {option('band')} "
-            "(a colour map cannot be turned back into amplitude)"
+            "(its colours are not exactly those of a colour map that can be turned back)"
         )
     if count % 2 or values.dtype.kind == "c":
         raise InvalidChipError(f"it has {count} different bands: pick one with {option('band')}")

@@ -4,16 +4,31 @@ import io
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from typing import IO, BinaryIO
+from contextlib import ExitStack, contextmanager
+from typing import IO, TYPE_CHECKING, BinaryIO
 
 from sar_runtime.chips.amplitude import Floats
 from sar_runtime.chips.fit import fit_raster
-from sar_runtime.chips.layout import Pixels, as_array, bands_last, is_stack
+from sar_runtime.chips.layout import Pixels, as_array, chips_in
 from sar_runtime.chips.limits import check_bytes
 from sar_runtime.chips.options import ReadOptions, as_trained
-from sar_runtime.chips.readers import FORMATS, HEAD, NamedRaster, Raster, fault, reader, sniff
+from sar_runtime.chips.readers import (
+    FORMATS,
+    HEAD,
+    Format,
+    NamedRaster,
+    Raster,
+    fault,
+    reader,
+    sniff,
+)
+from sar_runtime.chips.readers.beside import measurements
+from sar_runtime.chips.readers.unread import unread
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError
+
+if TYPE_CHECKING:
+    from sar_runtime.chips.readers.gdal import GeoImage
 
 Content = bytes | bytearray | memoryview | IO[bytes]
 ChipFile = str | os.PathLike[str] | Content
@@ -23,6 +38,7 @@ Loaded = tuple[str, Floats | InvalidChipError]
 
 # Opening a named pipe would otherwise wait for a writer.
 _NO_WAIT = getattr(os, "O_NONBLOCK", 0)
+_DRIVERS = {"TIFF": "GTiff", "JPEG 2000": "JP2OpenJPEG", "ENVI": "ENVI"}
 
 
 def load_files(
@@ -43,33 +59,28 @@ def load_chips(
 
 
 def load_array(name: str, array: Pixels, spec: ChipSpec, options: ReadOptions) -> Iterator[Loaded]:
-    """Each chip in an array (one chip or a stack), by the rules for a .npy file."""
+    """Each chip in an array (one chip or a stack), which is one batch of a stream."""
     try:
-        array = as_array(array)
-        stack = is_stack(array.shape, array.dtype, as_trained(options, spec))
+        for label, chip in chips_in(as_array(array), as_trained(options, spec), batch=True):
+            yield name + label, _fitted(Raster(chip), spec, options, 0)
     except InvalidChipError as error:
         yield name, error
-        return
-    for index, chip in enumerate(array if stack else [array]):
-        label = f"[{index}]" if stack else ""
-        yield name + label, _fitted(Raster(bands_last(chip)), spec, options, 0)
 
 
 def read_rasters(path: ChipFile, options: ReadOptions) -> Iterator[NamedRaster]:
     """Each image in a file as it is stored, or its fault. There is always at least one."""
     kind = "image"
     try:
+        if isinstance(path, str | os.PathLike) and (images := measurements(path)) is not None:
+            if not images:
+                raise InvalidChipError("the Sentinel-1 product has no TIFF in measurement/")
+            for image in images:
+                for label, raster in read_rasters(image, options):
+                    yield f"[{image.stem}]{label}", raster
+            return
         with _open(path) as file:
-            head = file.read(HEAD)
-            if (row := sniff(head)) is None:
-                names = ", ".join(row.name for row in FORMATS)
-                raise InvalidChipError(
-                    f"its content is in none of the formats that are read ({names})"
-                    if head
-                    else "the file is empty"
-                )
+            row = _format(file)
             kind, empty = row.name, True
-            file.seek(0)
             for entry in reader(row)(file, options):
                 empty = False
                 yield entry
@@ -77,6 +88,36 @@ def read_rasters(path: ChipFile, options: ReadOptions) -> Iterator[NamedRaster]:
                 raise InvalidChipError(f"the {kind} file holds no image, or is truncated")
     except Exception as error:
         yield "", fault(error, kind)
+
+
+@contextmanager
+def open_windows(path: ChipFile, options: ReadOptions) -> Iterator["GeoImage | None"]:
+    """A TIFF, JPEG 2000 or ENVI image of any size, through GDAL. None for another format."""
+    with _open(path) as file, ExitStack() as stack:
+        row, image = _format(file), None
+        if row.name in _DRIVERS:
+            from sar_runtime.chips.readers.gdal import open_image
+
+            try:
+                image = stack.enter_context(open_image(file, _DRIVERS[row.name], options))
+            except Exception as error:
+                raise fault(error, row.name) from error
+        yield image
+
+
+def _format(file: BinaryIO) -> Format:
+    head = file.read(HEAD)
+    file.seek(0)
+    if row := sniff(head, getattr(file, "name", None)):
+        return row
+    if known := unread(head):
+        raise InvalidChipError(known.cause)
+    if not head:
+        raise InvalidChipError("the file is empty")
+    names = ", ".join(row.name for row in FORMATS)
+    raise InvalidChipError(
+        f"its content is in none of the formats that are read ({names} with its .hdr)"
+    )
 
 
 def is_content(value: object) -> bool:

@@ -1,14 +1,17 @@
 """The table of file formats. A format is one module with a `read` function, and one row here."""
 
+import contextlib
 import functools
 import importlib
 import math
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from sar_runtime.chips.layout import Pixels
 from sar_runtime.chips.options import ReadOptions
+from sar_runtime.chips.readers.beside import has_envi_header
 from sar_runtime.description import Scale
 from sar_runtime.errors import InvalidChipError
 
@@ -50,6 +53,8 @@ class Format(NamedTuple):
 
 
 HEAD = 288
+# It has no signature, so its own never matches.
+ENVI = Format("ENVI", "envi", rb"(?!)", "img|bsq|bil|bip")
 FORMATS = (
     Format("JPEG", "jpeg", rb"\xff\xd8\xff", "jpe?g"),
     Format("PNG", "png", rb"\x89PNG\r\n\x1a\n", "png"),
@@ -61,14 +66,21 @@ FORMATS = (
     Format("NPZ", "npz", rb"PK\x03\x04.{26}[^\0]*?\.npy", "npz"),
     Format("Phoenix", "phoenix", rb"\s*\[PhoenixHeaderVer", r"0\d\d"),
     Format("SICD", "sicd", rb"(?:NITF|NSIF)0\d\.\d\d", "ni?tf|si[cd]d"),
+    Format("PGM", "pgm", rb"P[2356]\s+(?:#|\d+\s+\d+\s)", "p[gpn]m"),
+    Format("JPEG 2000", "jp2", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "jp2|j2[kc]"),
+    Format("MATLAB", "mat5", rb"MATLAB 5\.0 MAT-file", "mat"),
+    Format("MATLAB 7.3", "mat73", rb"MATLAB 7\.3 MAT-file", "mat"),
+    Format("HDF5", "hdf5", rb"\x89HDF\r\n\x1a\n", "h5|hdf5|he5"),
+    ENVI,
 )
 _SIGNATURES = re.compile(b"|".join(b"(%s)" % row.signature for row in FORMATS), re.DOTALL)
 
 
-def sniff(head: bytes) -> Format | None:
-    """The format of a file that starts with these bytes."""
-    match = _SIGNATURES.match(head)
-    return FORMATS[match.lastindex - 1] if match and match.lastindex else None
+def sniff(head: bytes, path: str | Path | None = None) -> Format | None:
+    """The format of a file that starts with these bytes, and is at this path if it has one."""
+    if (match := _SIGNATURES.match(head)) and match.lastindex:
+        return FORMATS[match.lastindex - 1]
+    return ENVI if path and has_envi_header(Path(path)) else None
 
 
 @functools.cache
@@ -76,6 +88,18 @@ def reader(row: Format) -> Read:
     """A format's `read`. Its libraries are imported only once such a file turns up."""
     read: Read = importlib.import_module(f"{__name__}.{row.module}").read
     return read
+
+
+@contextlib.contextmanager
+def needing(extra: str, what: str, note: str = "") -> Iterator[None]:
+    """Around the imports of an extra's libraries. `what` says what the file is."""
+    try:
+        yield
+    except ImportError as error:
+        raise InvalidChipError(
+            f"{what}: it needs sar-edge's '{extra}' extra "
+            f"(pip install '.[{extra}]' in the checkout{note})"
+        ) from error
 
 
 def stated_spacing(rows: str | None, columns: str | None) -> tuple[float, float] | None:

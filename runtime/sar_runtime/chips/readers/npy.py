@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy_format
 
-from sar_runtime.chips.layout import Pixels, Shape, bands_last, is_stack
+from sar_runtime.chips.layout import Pixels, Shape, bands_last, chips_in, counts_first, is_stack
 from sar_runtime.chips.limits import MAX_BYTES, check_bytes
 from sar_runtime.chips.options import ReadOptions
 from sar_runtime.chips.readers import NamedRaster, Raster, fault
@@ -64,10 +64,11 @@ def read_body(stream: IO[bytes], header: Header, options: ReadOptions) -> Iterat
     """The chips that follow a header."""
     if not is_stack(header.shape, header.dtype, options):
         yield "", Raster(bands_last(_array(stream, header)))
-    elif header.fortran:
-        check_bytes(header.size, "a stack in Fortran order is read whole, which")
-        for index, chip in enumerate(_array(stream, header)):
-            yield f"[{index}]", Raster(bands_last(chip))
+    elif header.fortran or not counts_first(header.shape):
+        kind = "in Fortran order" if header.fortran else f"of shape {header.shape}"
+        check_bytes(header.size, f"a stack {kind} is read whole, which")
+        for label, chip in chips_in(_array(stream, header), options):
+            yield label, Raster(chip)
     else:
         one = header._replace(shape=header.shape[1:])
         for index in range(header.shape[0]):
@@ -91,7 +92,7 @@ def read_npy(stream: IO[bytes], options: ReadOptions) -> Pixels | None:
     try:
         header = read_header(stream, start)
         try:
-            is_stack(header.shape, header.dtype, options)
+            is_stack(header.shape, header.dtype, options, batch=True)
             check_bytes(header.size, "the array")
         except InvalidChipError as error:
             if header.dtype.hasobject or header.size > MAX_BYTES:

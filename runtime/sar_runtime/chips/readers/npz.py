@@ -1,4 +1,4 @@
-"""NumPy archives. Every array of two or more dimensions is a chip or a stack."""
+"""NumPy archives. Unless one is named, every array of two or more dimensions holds chips."""
 
 import zipfile
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from sar_runtime.chips.limits import MAX_BYTES
 from sar_runtime.chips.options import ReadOptions
 from sar_runtime.chips.readers import NamedRaster, fault
 from sar_runtime.chips.readers.npy import read_body, read_header
+from sar_runtime.chips.readers.variables import named
 from sar_runtime.errors import InvalidChipError
 
 MAX_RATIO = 100
@@ -18,6 +19,9 @@ def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
     packed = file.seek(0, 2)
     with zipfile.ZipFile(file) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        if options.variable is not None:
+            by_name = {member.filename.removesuffix(".npy"): member for member in members}
+            members = [by_name[named(by_name, options.variable)]]
         unpacked = sum(member.file_size for member in members)
         if unpacked > max(MAX_BYTES, MAX_RATIO * packed):
             raise InvalidChipError(
@@ -33,7 +37,9 @@ def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
                     raise InvalidChipError("it is not compressed as numpy.savez_compressed does")
                 with archive.open(member) as stream:
                     header = read_header(stream)
-                    if len(header.shape) < 2:  # labels, names or angles
+                    if (
+                        len(header.shape) < 2 and options.variable is None
+                    ):  # labels, names or angles
                         pickled |= header.dtype.hasobject
                         continue
                     found = True

@@ -14,6 +14,8 @@ from sar_runtime.chips.readers import NamedRaster, Raster, stated_spacing
 from sar_runtime.errors import InvalidChipError
 
 MAX_HEADER = 1 << 16
+_SHADOWS = {"bottom": 0.0, "left": 90.0, "top": 180.0, "right": 270.0}
+"""Their direction, by RadarPosition."""
 
 
 def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
@@ -42,7 +44,11 @@ def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
     if checksum and checksum != hashlib.md5(data, usedforsecurity=False).hexdigest():
         raise InvalidChipError("its pixels do not match its Chip_MD5_CheckSum: the file is damaged")
     spacing = stated_spacing(fields.get("RangePixelSpacing"), fields.get("CrossRangePixelSpacing"))
-    yield "", Raster(np.frombuffer(data, dtype, count).reshape(shape), "amplitude", spacing)
+    direction = _SHADOWS.get(fields.get("RadarPosition", "").lower())
+    if spacing and direction in (90, 270):
+        spacing = spacing[1], spacing[0]
+    pixels = np.frombuffer(data, dtype, count).reshape(shape)
+    yield "", Raster(pixels, "amplitude", spacing, direction, mirrored=False)
 
 
 def _count(fields: dict[str, str], key: str, default: str = "") -> int:

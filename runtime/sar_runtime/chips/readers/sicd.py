@@ -13,7 +13,7 @@ import numpy as np
 
 from sar_runtime.chips.limits import check_bytes, check_image
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.chips.readers import NamedRaster, Raster, stated_spacing
+from sar_runtime.chips.readers import NamedRaster, Raster, needing, stated_spacing
 from sar_runtime.errors import InvalidChipError
 
 # jbpy logs every blank header field.
@@ -29,14 +29,9 @@ class _Segment(NamedTuple):
 
 
 def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
-    try:
+    with needing("sicd", "it is a NITF file, and may be a SICD", ", on Python 3.11 or later"):
         from jbpy.core import FileHeader, ImageSubheader
         from sarkit.sicd import PIXEL_TYPES
-    except ImportError as error:
-        raise InvalidChipError(
-            "it is a NITF file, and reading SICD needs sar-edge's 'sicd' extra "
-            "(pip install '.[sicd]' in the checkout, on Python 3.11 or later)"
-        ) from error
 
     segments = _segments(cast(Any, FileHeader)("file").load(file))
     xml = _metadata(file, segments["DES"])
@@ -60,7 +55,19 @@ def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
             table[int(entry.attrib["index"])] = float(entry.text or "")
         pixels = table[pixels["amp"]]
     spacing = stated_spacing(_text(xml, "Grid/Row/SS"), _text(xml, "Grid/Col/SS"))
-    yield "", Raster(pixels, "amplitude", spacing)
+    # The standard has range grow with the row.
+    yield "", Raster(pixels, "amplitude", spacing, direction=180.0, mirrored=_mirrored(xml))
+
+
+def _mirrored(xml: ElementTree.Element) -> bool | None:
+    """Seen from above, row × column points away from the Earth, as the standard demands."""
+    paths = "Grid/Row/UVectECF", "Grid/Col/UVectECF", "GeoData/SCP/ECF"
+    try:
+        vectors = [[float(_text(xml, f"{path}/{axis}") or "") for axis in "XYZ"] for path in paths]
+    except ValueError:
+        return None
+    upward = float(np.linalg.det(vectors))
+    return upward < 0 if abs(upward) > 0 else None
 
 
 def _segments(header: Any) -> dict[str, list[_Segment]]:

@@ -1,21 +1,21 @@
-"""TIFF and GeoTIFF, through tifffile. Each page is a chip, except overviews and masks."""
+"""TIFF, through tifffile, or GDAL if it is geospatial. Each page is a chip, but no overview."""
 
 import json
 import logging
 import math
 from collections.abc import Iterator
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import numpy as np
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, SAMPLEFORMAT, TiffFile, TiffPage
 
-from sar_runtime.chips.layout import Pixels, bands_last, check_type, is_stack
+from sar_runtime.chips.layout import Pixels, check_type, chips_in, counts_first, is_stack
 from sar_runtime.chips.limits import check_bytes, check_image
 from sar_runtime.chips.options import ReadOptions
-from sar_runtime.chips.readers import NamedRaster, Raster, fault, geotiff
+from sar_runtime.chips.readers import NamedRaster, Raster, beside, fault
 from sar_runtime.chips.readers.picture import (
     ORIENTATION,
-    holds_no_data,
+    is_alpha,
     masked,
     upright,
     without_alpha,
@@ -27,35 +27,112 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_GEO_TAGS = (33550, 33922, 34264, 34735, 42112, 42113)
+"""GeoTIFF's pixel scale, tie points, transformation and keys, and GDAL's metadata and no-data."""
 
 
 def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
+    path = beside.local_path(file)
+    side_files = path is not None and beside.has_gdal_files(path)
     # The vendors' layouts are off because they read every page at once.
     with TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False) as tiff:
-        if (chip := _bands_as_pages(tiff, options)) is not None:
-            yield "", Raster(chip)
+        if (array := _array_as_pages(tiff, options)) is not None:
+            if side_files or _needs_gdal(tiff.pages.first):
+                raise InvalidChipError(
+                    "it is a GeoTIFF with an array split into pages: save its bands in one page"
+                )
+            yield from ((label, Raster(chip)) for label, chip in chips_in(array, options))
             return
         for index, (page, mask, last) in enumerate(_images(tiff)):
             label = "" if last and not index else f"[{index}]"
+            if last and not index and (count := _planes(tiff, page)) > 1:
+                yield from _stack_in_one_page(page, count, options)
+                return
             try:
-                yield label, _raster(page, mask, options)
+                if (side_files and not index) or _needs_gdal(page):
+                    yield label, _through_gdal(file, page, options)
+                else:
+                    yield label, _raster(_stored(page, options), page, mask, options)
             except Exception as error:
                 yield label, fault(error, "TIFF")
 
 
-def _bands_as_pages(tiff: TiffFile, options: ReadOptions) -> Pixels | None:
-    """tifffile.imwrite splits an H×W×2 array into pages, and notes its shape on the first."""
+def _needs_gdal(page: TiffPage) -> bool:
+    """It is geospatial, or tifffile would drop LERC's mask or fail on the predictor."""
+    return (
+        any(code in page.tags for code in _GEO_TAGS)
+        or page.compression == COMPRESSION.LERC
+        or (page.sampleformat == SAMPLEFORMAT.COMPLEXINT and page.predictor != 1)
+    )
+
+
+def _through_gdal(file: BinaryIO, page: TiffPage, options: ReadOptions) -> Raster:
+    from sar_runtime.chips.readers import gdal
+
+    _check(page, options)
+    raster = gdal.read_chip(file, "GTiff", options, page.offset if page.index else 0)
+    if _has_only_a_unit(page):
+        raster = raster._replace(spacing=None)
+    if any(fact is not None for fact in (raster.spacing, raster.mirrored)):
+        return raster  # a GIS goes by the grid alone
+    return raster._replace(pixels=upright(raster.pixels, page.tags.valueof(ORIENTATION)))
+
+
+def _has_only_a_unit(page: TiffPage) -> bool:
+    """Feet, say, with no coordinate system. GDAL reports metres then."""
+    keys = page.geotiff_tags or {}
+    return (
+        keys.get("ProjLinearUnitsGeoKey", 9001) != 9001
+        and "GeographicTypeGeoKey" not in keys
+        and keys.get("ProjectedCSTypeGeoKey", 32767) == 32767
+    )
+
+
+def _array_as_pages(tiff: TiffFile, options: ReadOptions) -> Pixels | None:
+    """An array whose pages may not be chips, such as H×W×2.
+
+    tifffile.imwrite and ImageJ split arrays into pages, and note the shape on the first.
+    """
     if not tiff.pages or (first := tiff.pages.first).samplesperpixel > 1:
         return None
-    noted = first.description.startswith('{"shape":')
-    if not noted or len(json.loads(first.description)["shape"]) != 3:
+    if first.description.startswith('{"shape":'):
+        if len(json.loads(first.description)["shape"]) != 3:
+            return None
+    elif not first.is_imagej or "channels=" not in first.description:
         return None
     series, *others = tiff.series
-    if others or is_stack(series.shape, series.dtype, options):
+    if others or series.ndim != 3:
         return None
-    for page in series:
+    if is_stack(series.shape, series.dtype, options) and counts_first(series.shape):
+        return None
+    check_bytes(series.nbytes, "the array")
+    for page in series.pages:
         _check(cast(TiffPage, page).aspage(), options)
-    return bands_last(series.asarray(maxworkers=1))
+    return series.asarray(maxworkers=1)
+
+
+def _planes(tiff: TiffFile, page: TiffPage) -> int:
+    """ImageJ, and tifffile with `truncate`, describe one page and put the others after it."""
+    if page.is_imagej:
+        return int((tiff.imagej_metadata or {}).get("images", 1))
+    if page.description.startswith('{"shape":') and '"truncated": true' in page.description:
+        return int(math.prod(json.loads(page.description)["shape"]) // page.size)
+    return 1
+
+
+def _stack_in_one_page(page: TiffPage, count: int, options: ReadOptions) -> Iterator[NamedRaster]:
+    _check(page, options)
+    if not page.is_final or page.dtype is None or _needs_gdal(page):
+        raise ValueError(f"it claims {count:,} images and describes one")
+    handle, dtype = page.parent.filehandle, page.dtype.newbyteorder(page.parent.byteorder)
+    for index in range(count):
+        handle.seek(page.dataoffsets[0] + index * page.nbytes)
+        if len(data := handle.read(page.nbytes)) < page.nbytes:
+            cause = f"the stack is truncated after {index:,} of {count:,} chips"
+            yield f"[{index}]", InvalidChipError(cause)
+            return
+        planes = np.frombuffer(data, dtype).astype(page.dtype).reshape(page.shaped)
+        yield f"[{index}]", _raster(_interleaved(planes), page, None, options)
 
 
 def _images(tiff: TiffFile) -> Iterator[tuple[TiffPage, TiffPage | None, bool]]:
@@ -98,6 +175,8 @@ def _check(page: TiffPage, options: ReadOptions) -> None:
     check_image(
         page.imagelength, page.imagewidth, options, page.samplesperpixel * page.dtype.itemsize
     )
+    if not page.is_mask:
+        _check_colours(page, page.dtype)
     check_bytes(math.prod(page.chunks) * page.dtype.itemsize, "one tile")
     # tifffile would put zeros in place of what is missing.
     ends = [a + b for a, b in zip(page.dataoffsets, page.databytecounts, strict=True)]
@@ -108,46 +187,53 @@ def _check(page: TiffPage, options: ReadOptions) -> None:
 def _stored(page: TiffPage, options: ReadOptions) -> Pixels:
     """H×W×samples, however the file interleaves them."""
     _check(page, options)
-    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-    return np.moveaxis(planes, 0, 2).reshape(page.imagelength, page.imagewidth, -1)
+    return _interleaved(page.asarray(squeeze=False, maxworkers=1))
 
 
-def _raster(page: TiffPage, mask: TiffPage | None, options: ReadOptions) -> Raster:
-    stored = _stored(page, options)
-    check_type(stored.dtype)
-    # Writers call any fourth band alpha, so signed or float data, or an option, outweighs them.
+def _interleaved(planes: Pixels) -> Pixels:
+    return np.moveaxis(planes[:, 0], 0, 2).reshape(*planes.shape[2:4], -1)
+
+
+def _raster(stored: Pixels, page: TiffPage, mask: TiffPage | None, options: ReadOptions) -> Raster:
     declared = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA
-    wanted = options.iq or options.band == stored.shape[2]
-    if declared and stored.dtype.kind == "u" and not wanted:
+    if declared and is_alpha(stored.dtype, stored.shape[2], options):
         stored = without_alpha(stored)
     missing = np.ma.getmaskarray(stored)
-    stored = np.asarray(stored)
-    if (value := geotiff.no_data(page)) is not None:
-        missing = missing | holds_no_data(stored, value)
     if mask is not None:
         missing = missing | (_stored(mask, options) == 0)
-    pixels = geotiff.unscaled(_brightness(stored, page), page)
+    pixels = _brightness(np.asarray(stored), page)
     pixels = masked(pixels, np.broadcast_to(missing, pixels.shape))
-    return Raster(upright(pixels, page.tags.valueof(ORIENTATION)), spacing=geotiff.spacing(page))
+    return Raster(upright(pixels, page.tags.valueof(ORIENTATION)))
+
+
+def _check_colours(page: TiffPage, dtype: "np.dtype[Any]") -> None:
+    check_type(dtype)
+    kind = page.photometric
+    if not (
+        _is_plain(page)
+        or (kind == PHOTOMETRIC.MINISWHITE and dtype.kind == "u")
+        or (kind == PHOTOMETRIC.PALETTE and page.colormap is not None)
+    ):
+        name = getattr(kind, "name", kind)
+        raise InvalidChipError(f"it is a {name} TIFF of {dtype}: save it as grey")
+
+
+def _is_plain(page: TiffPage) -> bool:
+    # tifffile reads a missing tag as white-is-zero, and turns a JPEG's YCbCr into RGB.
+    is_jpeg = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
+    return page.photometric in _PLAIN or is_jpeg or "PhotometricInterpretation" not in page.tags
 
 
 def _brightness(stored: Pixels, page: TiffPage) -> Pixels:
     """The values that the stored ones stand for."""
-    kind = page.photometric
-    # tifffile reads a missing tag as white-is-zero, and turns a JPEG's YCbCr into RGB.
-    is_jpeg = kind == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
-    if kind in _PLAIN or is_jpeg or "PhotometricInterpretation" not in page.tags:
+    if _is_plain(page):
         return stored
-    if kind == PHOTOMETRIC.MINISWHITE and stored.dtype.kind == "u":
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
         return stored ^ ((1 << page.bitspersample) - 1)
-    if kind == PHOTOMETRIC.PALETTE and page.colormap is not None:
-        colours = page.colormap.T
-        # An 8-bit palette is stored as it is, or times 256 or 257.
-        for step in (257, 256, 1):
-            if not (colours % step).any() and colours.max() // step < 256:
-                colours = (colours // step).astype(np.uint8)
-                break
-        return colours[stored[..., 0]]
-    raise InvalidChipError(
-        f"it is a {getattr(kind, 'name', kind)} TIFF of {stored.dtype}: save it as grey"
-    )
+    colours = np.transpose(cast(Pixels, page.colormap))
+    # An 8-bit palette is stored as it is, or times 256 or 257.
+    for step in (257, 256, 1):
+        if not (colours % step).any() and colours.max() // step < 256:
+            colours = (colours // step).astype(np.uint8)
+            break
+    return colours[stored[..., 0]]
