@@ -21,6 +21,8 @@ MAX_BANDS = 4
 _NEAR_SQUARE = 1.25
 _UNLIKE, _MARGIN = 0.2, 0.12
 """Fine detail correlates less than the first between chips, and by the second more within one."""
+_COPIES = 0.9
+"""Above this, neighbours may be copies of one chip."""
 
 _log = logging.getLogger(__name__)
 
@@ -110,9 +112,9 @@ def _counts_last(stack: Pixels) -> bool:
         # Ranks keep a few bright scatterers, which chips may share, from deciding.
         ranks = np.unique(values, return_inverse=True)[1].reshape(values.shape).astype(float)
         for image, count in ((0, 2), (2, 0)):
-            within = min(_likeness(ranks, image, 1), _likeness(ranks, 1, image))
+            within = _likeness(ranks, image, 1), _likeness(ranks, 1, image)
             between = abs(_likeness(ranks, count, 1))
-            if between < _UNLIKE and within > between + _MARGIN:
+            if between < _UNLIKE and all(between + _MARGIN < each < _COPIES for each in within):
                 return count == 2
     if _aspect(stack.shape[1:]) <= _aspect(stack.shape[:2]):
         return False
