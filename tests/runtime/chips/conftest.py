@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sar_runtime.chips import ReadOptions, load_chips
+from sar_runtime.chips import ReadOptions, load_chips, read_rasters
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError
 
@@ -42,6 +42,19 @@ def one(load):
         return chip
 
     return one
+
+
+@pytest.fixture(scope="session")
+def raster():
+    """A file's only image, as its reader hands it over. Its error is raised."""
+
+    def raster(source, **options):
+        ((_, found),) = read_rasters(source, ReadOptions(**options))
+        if isinstance(found, InvalidChipError):
+            raise found
+        return found
+
+    return raster
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,15 @@ import zipfile
 import numpy as np
 import pytest
 
-from sar_runtime.chips import LostStreamError, ReadOptions, load_chips, read_npy
+from sar_runtime.chips import (
+    LostStreamError,
+    ReadOptions,
+    layout,
+    load_array,
+    load_chips,
+    read_npy,
+    read_rasters,
+)
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError
 
@@ -39,7 +47,7 @@ def test_one_chip(order, dtype, version, path, chip, centre, load):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("count", [1, 2, 3, 6])
+@pytest.mark.parametrize("count", [1, 3, 6, 70])
 @pytest.mark.parametrize(
     "axes", [lambda s: s, lambda s: s[:, None], lambda s: np.stack([s] * 3, -1)]
 )
@@ -52,6 +60,43 @@ def test_a_stack(axes, count, order, path, chip, centre, load):
     assert all(np.array_equal(loaded[f"[{n}]"], centre + n) for n in range(count))
 
 
+def speckle(count, height, width):
+    """Oversampled, as a radar's is, around a bright target that all the chips share."""
+    noise = np.random.default_rng(0).normal(size=(count, height + 1, width + 1, 2)) @ (1, 1j)
+    chips = abs(noise[:, 1:, 1:] + noise[:, :-1, 1:] + noise[:, 1:, :-1] + noise[:, :-1, :-1])
+    chips[:, 28:36, 26:38] *= 8
+    return chips
+
+
+@pytest.mark.parametrize("axis", [0, 2])
+@pytest.mark.parametrize("shape", [(40, 66, 65), (66, 66, 65), (9, 64, 64), (300, 60, 90)])
+def test_the_pixels_tell_which_axis_counts(shape, axis, path):
+    chips = speckle(*shape)
+    path.write_bytes(npy(np.moveaxis(chips, 0, axis)))
+    assert np.array_equal([found.pixels for _, found in read_rasters(path, OPTIONS)], chips)
+
+
+def test_matlabs_order_of_four_axes(path):
+    chips = speckle(6, 66, 65)[..., None]
+    path.write_bytes(npy(np.moveaxis(chips, 0, 3)))
+    assert np.array_equal([found.pixels for _, found in read_rasters(path, OPTIONS)], chips)
+
+
+@pytest.mark.parametrize("shape", [(66, 65, 40), (64, 64, 100)])
+def test_an_axis_is_not_guessed_where_they_do_not(shape, path, one):
+    path.write_bytes(npy(np.random.default_rng(0).rayleigh(size=shape)))
+    with pytest.raises(InvalidChipError, match=r"N×H×W or H×W×N.*N×1×H×W"):
+        one(path)
+
+
+def test_a_batch_of_two_is_chips_and_says_so_once(chip, caplog):
+    layout._say_once.cache_clear()
+    for _ in range(2):
+        loaded = load_array("", np.stack([chip, chip]), ChipSpec(64), OPTIONS)
+        assert [found.shape for _, found in loaded] == [(64, 64)] * 2
+    assert caplog.text.count("if they are the bands of one") == 1
+
+
 def test_an_option_makes_a_short_first_axis_bands(path, chip, centre, load):
     path.write_bytes(npy([chip * 3.0, chip * 4.0]))
     assert np.array_equal(load(path, band=2)[""], centre * 4)
@@ -61,7 +106,8 @@ def test_an_option_makes_a_short_first_axis_bands(path, chip, centre, load):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (header(64, 64, 100), "N×H×W or H×W×N"),
+        (header(2, 64, 64), "2×1×H×W.*`band`.*iq=True"),
+        (header(512, 512, 10**6), "read whole.*256 MiB"),
         (header(10**6, 10**6), "scene"),
         (header(10**9, 2000, 64), "scene"),
         (header(10**15, 64, 64), "truncated after 0 of"),
@@ -110,11 +156,13 @@ def test_pickles_are_never_loaded(shape, save, path, one):
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_an_archive_names_its_arrays_and_passes_over_labels(save, path, chip, centre, load):
-    save(path, labels=[1, 2], bad=np.eye(64, dtype=bool), x=[chip, chip], y=chip)
+    save(path, labels=[1, 2], bad=np.eye(64, dtype=bool), x=[[chip], [chip]], y=chip)
     loaded = load(path)
     assert list(loaded) == ["[bad]", "[x][0]", "[x][1]", "[y]"]
     assert "mask" in str(loaded["[bad]"])
     assert np.array_equal(loaded["[x][1]"], centre)
+    assert np.array_equal(load(path, variable="y")[""], centre)
+    assert "labels, bad, x, y" in str(load(path, variable="z")[""])
     save(path, chip)
     assert np.array_equal(load(path)[""], centre)
 

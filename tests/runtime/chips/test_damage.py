@@ -19,6 +19,7 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (20, 24), np.uint8)
 WRITERS = {
     "png": lambda file, a: Image.fromarray(a).save(file, "PNG"),
     "bmp": lambda file, a: Image.fromarray(a).save(file, "BMP"),
+    "pgm": lambda file, a: Image.fromarray(a).save(file, "PPM"),
     "jpeg": lambda file, a: Image.fromarray(a).save(file, "JPEG"),
     "tiff": tifffile.imwrite,
     "lzw": lambda file, a: tifffile.imwrite(file, a, compression="lzw", tile=(16, 16)),
@@ -43,7 +44,9 @@ def path(tmp_path_factory):
 @settings(deadline=None, max_examples=30)
 @given(data=st.data())
 def test_lossless_formats_round_trip(kind, path, data):
-    types = {"bmp": ["u1"], "png": ["u1", "u2"]}.get(kind, ["u1", "u2", "i4", "f4", "f8", "c8"])
+    types = {"bmp": ["u1"], "pgm": ["u1"], "png": ["u1", "u2"]}.get(
+        kind, ["u1", "u2", "i4", "f4", "f8", "c8"]
+    )
     shapes = arrays.array_shapes(min_dims=2, max_dims=2, min_side=5, max_side=40)
     pixels = data.draw(arrays.arrays(st.sampled_from(types), shapes))
     path.write_bytes(written(kind, pixels))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from sar_runtime.chips import SkipCount, find_files, is_chip_file, labelled_files
 from sar_runtime.cli.messages import showing_messages
@@ -46,6 +47,20 @@ def test_chips_are_found_and_the_rest_is_counted(tmp_path):
     ]
     assert len(skipped) == 10
     assert {str(p) for p in tmp_path.rglob("*") if is_chip_file(p, tmp_path)} == set(found)
+
+
+def test_a_format_that_is_not_read_is_named(tmp_path, chip, load):
+    for name in ("GIF", "WebP"):
+        Image.fromarray(chip).save(tmp_path / name, name)
+    make(tmp_path, "NetCDF", content=b"CDF\x01")
+    make(tmp_path, "CEOS", content=b"\0\0\0\x01\x32\xc0\x12\x12")
+    with zipfile.ZipFile(tmp_path / "zipped", "w") as archive:
+        archive.writestr("S1A_IW.SAFE/manifest.safe", "<a/>")
+    make(tmp_path, "lone.hdr", content=b"ENVI\nsamples = 1")
+    found = list(find_files(tmp_path))
+    assert below(tmp_path, found) == ["CEOS", "GIF", "NetCDF", "WebP", "zipped"]
+    assert all(Path(path).name in str(load(path)[""]) for path in found)
+    assert "name the data file" in str(load(tmp_path / "lone.hdr")[""])
 
 
 def test_a_named_path_is_always_yielded(tmp_path):

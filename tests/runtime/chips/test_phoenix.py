@@ -101,3 +101,17 @@ def test_fuzzed_bytes_never_pass_the_checksum_changed(start, length, insert):
     data = data[:start] + insert + data[start + length :]
     if (raster := parse(data)) and phoenix(PIXELS).split(b"\n")[6] in data.split(b"\n"):
         assert np.array_equal(raster.pixels.ravel(), PIXELS.ravel())
+
+
+@pytest.mark.parametrize(
+    ("position", "direction", "rows"),
+    [
+        ("bottom", 0, 0.202148),
+        ("top", 180, 0.202148),
+        ("left", 90, 0.203125),
+        (None, None, 0.202148),
+    ],
+)
+def test_shadows_fall_away_from_the_radar(position, direction, rows):
+    raster = parse(phoenix(PIXELS, RadarPosition=position))
+    assert (raster.direction, raster.mirrored, raster.spacing[0]) == (direction, False, rows)

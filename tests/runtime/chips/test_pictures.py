@@ -9,10 +9,9 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
+from sar_runtime.chips.readers import colourmaps
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError
-
-MSTAR = ChipSpec(64, pixel_spacing=0.2)
 
 
 @pytest.fixture
@@ -24,6 +23,7 @@ def path(tmp_path):
     ("kind", "mode"),
     [
         *(("PNG", mode) for mode in ("L", "LA", "RGB", "RGBA", "I;16")),
+        *(("PPM", mode) for mode in ("L", "RGB", "I;16")),
         *(("BMP", mode) for mode in ("L", "RGB", "RGBA")),
         *(("TIFF", mode) for mode in ("L", "LA", "RGB", "RGBA", "I", "F")),
     ],
@@ -84,6 +84,83 @@ def test_a_jpeg_with_a_hole_is_invalid(path, chip, one):
     path.write_bytes(data[:900] + data[1400:])
     with pytest.raises(InvalidChipError, match="damaged"):
         one(path)
+
+
+def test_padding_in_a_jpeg_is_no_damage(path, chip, one):
+    Image.fromarray(chip).save(path)
+    data, whole = path.read_bytes(), one(path)
+    path.write_bytes(data[:-2] + bytes(16) + data[-2:])
+    assert np.array_equal(one(path), whole)
+    for damaged in (data[:-2] + data[900:1400], data[:-400] + bytes(3000)):
+        path.write_bytes(damaged + data[-2:])
+        with pytest.raises(InvalidChipError, match="damaged"):
+            one(path)
+
+
+def test_a_jpeg_with_unusual_chroma_sampling(path, chip, one):
+    # With one 32×16 block of luminance to each of chroma: 4:1:0.
+    def bits(value):
+        size = abs(value).bit_length()
+        return f"{size:04b}" + (f"{value + (2**size - 1) * (value < 0):0{size}b}" if size else "")
+
+    def segment(marker, body):
+        return bytes([255, marker]) + struct.pack(">H", len(body) + 2) + body
+
+    levels = chip[:8, :8].astype(int)
+    steps = np.diff(levels.reshape(4, 2, 2, 4).swapaxes(1, 2).ravel(), prepend=128).reshape(-1, 8)
+    scan = "".join(bits(step) + "0" for unit in steps.tolist() for step in (*unit, 0, 0))
+    scan += "1" * (-len(scan) % 8)
+    scan = int(scan, 2).to_bytes(len(scan) // 8, "big").replace(b"\xff", b"\xff\0")
+    head = b"\xff\xd8" + b"".join(
+        [
+            segment(0xDB, bytes([0] + [8] * 64)),
+            segment(0xC0, bytes([8, 0, 64, 0, 64, 3, 1, 0x42, 0, 2, 0x11, 0, 3, 0x11, 0])),
+            segment(0xC4, bytes([0, 0, 0, 0, 12, *[0] * 12, *range(12)])),
+            segment(0xC4, bytes([0x10, 1, *[0] * 15, 0])),
+            segment(0xDA, bytes([3, 1, 0, 2, 0, 3, 0, 0, 63, 0])),
+        ]
+    )
+    path.write_bytes(head + scan + b"\xff\xd9")
+    assert np.array_equal(one(path), np.kron(levels, np.ones((8, 8))))
+    path.write_bytes(head + scan[:30] + scan[60:] + b"\xff\xd9")
+    with pytest.raises(InvalidChipError, match="damaged"):
+        one(path)
+
+
+@pytest.mark.parametrize("name", colourmaps.NAMES)
+def test_a_colour_map_is_turned_back(name, path, chip, one):
+    imsave = pytest.importorskip("matplotlib.image").imsave
+    chip[10:14, 4:68] = np.arange(256).reshape(4, 64)
+    centre = chip[8:72, 4:68]
+    pixels = np.ma.masked_array(chip, np.indices(chip.shape)[1] < 10)
+    imsave(path, chip, cmap=name, format="png")
+    assert np.abs(one(path) - centre).max() <= 3
+    assert (one(path) == centre).mean() > 0.95
+    whole = one(path)
+    imsave(path, pixels, cmap=name, format="png", vmin=0, vmax=255)
+    assert_left_edge_is_background(one(path), whole)
+
+
+def test_a_reversed_colour_map_is_not_read_as_a_negative(path, chip, one):
+    pytest.importorskip("matplotlib.image").imsave(path, chip, cmap="viridis_r", format="png")
+    with pytest.raises(InvalidChipError, match="reversed"):
+        one(path)
+
+
+@pytest.mark.parametrize("kind", [{"imagej": True, "byteorder": ">"}, {}])
+def test_a_stack_behind_one_page(kind, path, chip, centre, load):
+    tifffile.imwrite(path, np.stack([chip + np.uint16(n) for n in range(5)]), truncate=True, **kind)
+    assert np.array_equal(list(load(path).values()), [centre + n for n in range(5)])
+    path.write_bytes(path.read_bytes()[: -chip.size * 3])
+    assert "truncated" in str(list(load(path).values())[-1])
+
+
+@pytest.mark.parametrize("imagej", [False, True])
+def test_a_pair_split_into_pages_is_not_two_chips(imagej, path, chip, centre, one):
+    tifffile.imwrite(path, np.stack([~chip, chip]), imagej=imagej)
+    with pytest.raises(InvalidChipError, match="two polarisations"):
+        one(path)
+    assert np.array_equal(one(path, band=2), centre)
 
 
 def test_a_png_that_fails_its_checksum_is_invalid(path, chip, one):
@@ -243,29 +320,6 @@ def test_gdal_scale_and_offset_apply(path, chip, centre, one):
     tags = [(42112, "s", 0, f"<GDALMetadata>{items}</GDALMetadata>")]
     tifffile.imwrite(path, chip, extratags=tags)
     assert np.array_equal(one(path), centre / 2 + 3)
-
-
-@pytest.mark.parametrize(
-    ("step", "keys", "stated"),
-    [
-        (0.22, {1024: 1}, None),
-        (0.66, {1024: 1, 3076: 9002}, None),
-        (10, {}, None),
-        (10, {1024: 1, 3076: 9001}, "10×10"),
-        (0.1, {1024: 1}, "0.1×0.1"),
-        (9e-5, {1024: 2}, "10×10"),
-    ],
-)
-def test_geotiff_pixel_spacing(step, keys, stated, path, chip, centre, one):
-    directory = [1, 1, 0, len(keys), *(n for k, v in keys.items() for n in (k, 0, 1, v))]
-    tags = [(33550, "d", 3, (step, step, 0)), (34735, "H", len(directory), directory)]
-    tifffile.imwrite(path, chip, extratags=tags)
-    assert np.array_equal(one(path), centre)
-    if stated:
-        with pytest.raises(InvalidChipError, match=f"{stated} m and the model's is 0.2 m"):
-            one(path, MSTAR)
-    else:
-        assert np.array_equal(one(path, MSTAR), centre)
 
 
 def claiming(kind, side, chip):

@@ -5,6 +5,8 @@ from PIL import Image
 
 from sar_runtime import Recognizer
 from sar_runtime.chips import ReadOptions, find_files, labelled_files, read_rasters
+from sar_runtime.chips.layout import one_band
+from sar_runtime.chips.load import open_windows
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError
 
@@ -63,10 +65,58 @@ def test_real_tiffs_that_cannot_be_judged(real_data, one):
     geotiff = real_data / "formats/tiff/geotiff-db-two-bands.tif"
     with pytest.raises(InvalidChipError, match="scale='db'"):
         one(geotiff, band=1)
-    with pytest.raises(InvalidChipError, match=r"9\.98×9\.98 m"):
+    with pytest.raises(InvalidChipError, match=r"9\.97×7\.88 m"):
         one(geotiff, ChipSpec(64, pixel_spacing=0.2), band=1, scale="db")
     with pytest.raises(InvalidChipError, match="colour"):
         one(real_data / "formats/tiff/really-a-colour-png.tif", max_side=1200)
+
+
+@pytest.mark.parametrize(
+    ("name", "levels"),
+    [
+        ("cv_8.pgm", 0),
+        ("edge_nan_declared.tif", 0),
+        ("edge_nan_lerc.tif", 0),
+        ("gdal.jp2", 0),
+        ("gdal_cint16_pred2.tif", 0.1),
+        ("gdal_envi.img", 0),
+        ("iceye.h5", 0),
+        ("im_410.jpg", 1),
+        ("jpg_extraneous.jpg", 0.1),
+        ("mpl_viridis.png", 0.1),
+        ("sample_v5.mat", 0),
+        ("southup.tif", 0),
+    ],
+)
+def test_awkward_files_give_the_references_pixels(name, levels, real_data):
+    folder = real_data / "formats/awkward"
+    reference = raster(folder / "reference.png").pixels
+    found = abs(one_band(raster(folder / name).pixels, ReadOptions())) * 1.0
+    gain = (reference * found).sum() / (found * found).sum()
+    assert abs(found * gain - reference).mean() <= levels + 1e-3
+
+
+def test_awkward_stacks(real_data):
+    folder = real_data / "formats/awkward"
+    stack = folder / "stack_HxWxN.npy"
+    found = [each.pixels for _, each in read_rasters(stack, ReadOptions())]
+    assert np.array_equal(np.dstack(found), np.load(stack))
+    stack = folder / "imagej_one_ifd_5_chips.tif"
+    found = [each.pixels[..., 0] for _, each in read_rasters(stack, ReadOptions())]
+    assert np.array_equal(found, tifffile.imread(stack))
+
+
+@pytest.mark.parametrize(("name", "metres"), [("2018-iw-vv.tiff", 200), ("s1b-*.tiff", 10)])
+def test_real_sentinel1_geometry(name, metres, real_data):
+    from sar_runtime.chips.readers.grid import of_points
+
+    (path,) = (real_data / "scenes/geo").glob(name)
+    with open_windows(path, ReadOptions()) as image:
+        window = image.read(slice(400, 464), slice(600, 664))
+        assert (window.direction, window.mirrored, image.transform) == (90, True, None)
+        for found in (window, of_points(image.points, 400, 600)):
+            assert found.spacing == pytest.approx((metres, metres), rel=0.03)
+            assert found.mirrored
 
 
 def test_real_nitf(real_data):

@@ -14,15 +14,21 @@ def path(tmp_path):
     return tmp_path / "chip"
 
 
-def write(path, data, pixel_type, shape=(80, 72), product="SICD", table=""):
+def write(path, data, pixel_type, shape=(80, 72), product="SICD", table="", east=None):
     """A NITF with the pixels in two segments, and only the metadata that is read."""
     pytest.importorskip("sarkit")
     import jbpy
 
+    def vector(name, *values):
+        parts = "".join(f"<{k}>{v}</{k}>" for k, v in zip("XYZ", values, strict=True))
+        return "" if east is None else f"<{name}>{parts}</{name}>"
+
     xml = (
         f'<{product} xmlns="urn:{product}:1.3.0"><ImageData><PixelType>{pixel_type}</PixelType>'
         f"<AmpTable>{table}</AmpTable><NumRows>{shape[0]}</NumRows><NumCols>{shape[1]}</NumCols>"
-        f"</ImageData><Grid><Row><SS>0.5</SS></Row><Col><SS>0.6</SS></Col></Grid></{product}>"
+        f"</ImageData><GeoData><SCP>{vector('ECF', 6378137, 0, 0)}</SCP></GeoData>"
+        f"<Grid><Row><SS>0.5</SS>{vector('UVectECF', -0.6, 0, -0.8)}</Row>"
+        f"<Col><SS>0.6</SS>{vector('UVectECF', 0, east, 0)}</Col></Grid></{product}>"
     ).encode()
     halves = data[: len(data) // 2], data[len(data) // 2 :]
     nitf = jbpy.Jbp()
@@ -89,3 +95,9 @@ def test_the_missing_extra_is_named(path, one, monkeypatch):
     path.write_bytes(b"NITF02.10")
     with pytest.raises(InvalidChipError, match="'sicd' extra"):
         one(path)
+
+
+@pytest.mark.parametrize(("east", "mirrored"), [(1, False), (-1, True), (0, None), (None, None)])
+def test_rows_run_south_and_columns_east_in_a_view_from_above(east, mirrored, path, raster):
+    write(path, bytes(80 * 72 * 4), "RE16I_IM16I", east=east)
+    assert (raster(path).direction, raster(path).mirrored) == (180, mirrored)
