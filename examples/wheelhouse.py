@@ -31,7 +31,14 @@ def pip(*arguments: str | Path) -> None:
 @click.command(help=__doc__)
 @click.argument("board", type=click.Choice(list(BOARDS)))
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-def main(board: str, folder: Path) -> None:
+@click.option(
+    "--extra",
+    "extras",
+    multiple=True,
+    type=click.Choice(["geo", "hdf5", "matlab", "sicd"]),
+    help="Also collect what reads these files.",
+)
+def main(board: str, folder: Path, extras: tuple[str, ...]) -> None:
     python, glibc, release, extra, needed = BOARDS[board]
     markers = {
         "sys_platform": "linux",
@@ -40,13 +47,14 @@ def main(board: str, folder: Path) -> None:
         "platform_release": release,
         "python_version": python,
         "python_full_version": f"{python}.0",
-        "extra": extra,
     }
     pip("wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT)
     wheel = max(folder.glob("sar_edge-*.whl"), key=lambda path: path.stat().st_mtime)
     info = next(path for path in zipfile.Path(wheel).iterdir() if path.name.endswith(".dist-info"))
     for requirement in map(Requirement, PathDistribution(info).requires):
-        if requirement.marker is None or requirement.marker.evaluate(markers):
+        if requirement.marker is None or any(
+            requirement.marker.evaluate(markers | {"extra": name}) for name in (extra, *extras)
+        ):
             requirement.marker = None
             needed.append(str(requirement))
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, glibc + 1))]

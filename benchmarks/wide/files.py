@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio
 import tifffile
 from numpy.typing import NDArray
 from PIL import Image
@@ -19,17 +20,14 @@ def _picture(path: Path, pixels: NDArray[Any]) -> None:
 
 
 def _geotiff(path: Path, chip: Chips) -> None:
-    """As GDAL writes it: decibels in deflated tiles, with a grid and NaN as no-data."""
-    keys = (1, 1, 0, 2, 1024, 0, 1, 1, 3072, 0, 1, 32633)
-    tags = [
-        (33550, "d", 3, (0.2, 0.2, 0), True),
-        (34735, "H", 12, keys, True),
-        (42113, "s", 0, "nan", True),
-    ]
-    decibels = 20 * np.log10(chip + np.float32(0.5))
-    tifffile.imwrite(
-        path, decibels, tile=(64, 64), compression="zlib", metadata=None, extratags=tags
-    )
+    """Decibels in deflated tiles, with a grid and NaN as no-data."""
+    height, width = chip.shape
+    grid = {"crs": "EPSG:32633", "transform": rasterio.Affine(0.2, 0, 500_000, 0, -0.2, 5_000_000)}
+    tiles = {"tiled": True, "blockxsize": 64, "blockysize": 64, "compress": "deflate"}
+    with rasterio.open(
+        path, "w", "GTiff", width, height, 1, dtype="float32", nodata=np.nan, **grid, **tiles
+    ) as dataset:
+        dataset.write(20 * np.log10(chip + np.float32(0.5)), 1)
 
 
 SINGLE: dict[str, tuple[str, Callable[[Path, Chips], object]]] = {
