@@ -95,8 +95,8 @@ def _array_as_pages(tiff: TiffFile, options: ReadOptions) -> Pixels | None:
     """
     if not tiff.pages or (first := tiff.pages.first).samplesperpixel > 1:
         return None
-    if first.description.startswith('{"shape":'):
-        if len(json.loads(first.description)["shape"]) != 3:
+    if note := _note(first):
+        if len(note["shape"]) != 3:
             return None
     elif not first.is_imagej or "channels=" not in first.description:
         return None
@@ -111,12 +111,18 @@ def _array_as_pages(tiff: TiffFile, options: ReadOptions) -> Pixels | None:
     return series.asarray(maxworkers=1)
 
 
+def _note(page: TiffPage) -> dict[str, Any]:
+    """What tifffile.imwrite noted about its array, if it wrote the page."""
+    noted = page.description.startswith(('{"shape":', '{"truncated":'))
+    return dict(json.loads(page.description)) if noted else {}
+
+
 def _planes(tiff: TiffFile, page: TiffPage) -> int:
     """ImageJ, and tifffile with `truncate`, describe one page and put the others after it."""
     if page.is_imagej:
         return int((tiff.imagej_metadata or {}).get("images", 1))
-    if page.description.startswith('{"shape":') and '"truncated": true' in page.description:
-        return int(math.prod(json.loads(page.description)["shape"]) // page.size)
+    if (note := _note(page)).get("truncated"):
+        return int(math.prod(note["shape"]) // page.size)
     return 1
 
 
