@@ -76,6 +76,41 @@ class Probes:
 
 
 @dataclass(frozen=True)
+class FinderSpec:
+    """How to use a model's finder. Lengths are pixels at the model's spacing."""
+
+    tile: int
+    """The side of its input."""
+    stride: int
+    """The side of a cell, for which it gives one objectness."""
+    margin: int
+    """A cell that is this far inside a tile gives the same as it would in any other."""
+    chip_side: int
+    """Of the chip to cut about a find: the crop, or the typical chip that the model resizes."""
+    threshold: float
+    keep: float
+    """The share of held-out chips that reached the threshold, pasted into made-up terrain."""
+    chips: int
+    steps: int
+    clutter: bool
+    """Whether it also learnt from the user's empty scenes."""
+    probes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        lengths = 0 < self.stride <= self.margin < self.tile / 2 and self.chip_side > 0
+        if not lengths or self.tile % self.stride or self.margin % self.stride:
+            raise ModelError("a finder needs a tile of whole cells that is wider than its margins")
+
+    @property
+    def text(self) -> str:
+        clutter = ", with clutter" * self.clutter
+        return (
+            f"objectness {self.threshold:.3g} finds {self.keep * 100:g}% of {self.chips:,} "
+            f"held-out chips in made-up terrain ({self.steps:,} steps{clutter})"
+        )
+
+
+@dataclass(frozen=True)
 class ClassFigures:
     """How one class did on its held-out chips, at the model's first threshold."""
 
@@ -120,6 +155,8 @@ class Description:
     lineage: str = ""
     """Names the calibration that it stems from. A checkpoint shares this with its plain export."""
     probes: Probes | None = None
+    finder: FinderSpec | None = None
+    """None if the file has no finder, and so cannot scan scenes."""
     versions: dict[str, str] = field(default_factory=dict)
     format_version: int = field(default=FORMAT_VERSION, compare=False)
     """That of the text which this was read from. `to_json` writes the present one."""

@@ -12,8 +12,7 @@ from sar_runtime.backends.base import Backend, BackendSettings, default_threads,
 from sar_runtime.backends.engine_cache import has_engine
 from sar_runtime.backends.nvidia import require_driver
 from sar_runtime.errors import BackendError, ModelError, SarError, option
-from sar_runtime.model.file import ModelFile
-from sar_runtime.model.probes import check_probes
+from sar_runtime.model.runnable import Runnable
 
 __all__ = ["BACKENDS", "Backend", "build_tensorrt", "default_threads", "open_backend"]
 
@@ -36,7 +35,7 @@ _ON_CPU = {"cpu", *(f"{name}ExecutionProvider" for name in ("CPU", "Xnnpack", "D
 
 
 def open_backend(
-    model: ModelFile,
+    model: Runnable,
     name: str = "auto",
     threads: int | None = None,
     *,
@@ -46,6 +45,7 @@ def open_backend(
 ) -> Backend:
     """Start a back end and check it on the model's probes, or raise BackendError.
 
+    `model` is a `ModelFile` or its `finder()`.
     `name` is `auto`, a key of BACKENDS or an onnxruntime provider. `spin=False` lets idle threads
     sleep, which suits a stream. `provider_options` go to the back end's library, and `cache` is
     the folder of TensorRT engines.
@@ -60,7 +60,7 @@ def open_backend(
 
 
 def build_tensorrt(
-    model: ModelFile, cache: Path | None = None, workspace_mib: int | None = None, device: int = 0
+    model: Runnable, cache: Path | None = None, workspace_mib: int | None = None, device: int = 0
 ) -> Path:
     """Build the model's engine anew, check it on the probes, and return its place in the cache."""
     settings = BackendSettings(
@@ -74,7 +74,7 @@ def build_tensorrt(
         return Path(backend.engine_path)
 
 
-def _open_auto(model: ModelFile, settings: BackendSettings) -> Backend:
+def _open_auto(model: Runnable, settings: BackendSettings) -> Backend:
     """TensorRT if its engine is built, then CUDA, then the CPU."""
     if settings.provider_options:
         raise SarError("provider options belong to one back end: name it in place of auto")
@@ -95,7 +95,7 @@ def _open_auto(model: ModelFile, settings: BackendSettings) -> Backend:
     raise BackendError("; ".join([*faults, f"{option('backend', 'tensorrt')} builds an engine"]))
 
 
-def _open(model: ModelFile, name: str, settings: BackendSettings) -> Backend:
+def _open(model: Runnable, name: str, settings: BackendSettings) -> Backend:
     if name not in BACKENDS and not name.endswith("ExecutionProvider"):
         raise BackendError(
             f"there is no back end {name!r}: choose auto, {', '.join(BACKENDS)}, "
@@ -105,7 +105,7 @@ def _open(model: ModelFile, name: str, settings: BackendSettings) -> Backend:
     try:
         backend = _start(model, name, settings)
         backend.name = name
-        backend.probe_error = check_probes(model.description, backend.run)
+        backend.probe_error = model.check(backend.run)
     # The libraries raise their own types, which have only Exception in common.
     except Exception as error:
         if backend is not None:
@@ -117,7 +117,7 @@ def _open(model: ModelFile, name: str, settings: BackendSettings) -> Backend:
     return backend
 
 
-def _start(model: ModelFile, name: str, settings: BackendSettings) -> Backend:
+def _start(model: Runnable, name: str, settings: BackendSettings) -> Backend:
     row = BACKENDS.get(name, _Row("ort", "Provider"))
     if row.nvidia:
         require_driver()

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sar_runtime.backends import BACKENDS
+from sar_runtime.backends import BACKENDS, open_backend
 from sar_runtime.chips import Loaded
 from sar_runtime.description import Precision
 from sar_runtime.errors import BackendError, SarError
@@ -29,6 +29,7 @@ class Finding:
     changed_decisions: int | None = None
     changed_classes: int | None = None
     """Among the chips that `cpu` accepts. A rejected chip's classes often nearly tie."""
+    finder_probe_error: float | None = None
 
     def count(self, expected: Sequence[Result], got: Sequence[Result]) -> None:
         """Add the changes in one batch."""
@@ -67,6 +68,7 @@ def compare_backends(
         for name in dict.fromkeys(names or BACKENDS):
             try:
                 recognizer = stack.enter_context(Recognizer(model, name, **settings))
+                finder_error = _finder_error(model, recognizer.backend.name, settings)
             except BackendError as error:
                 cause = str(error).removeprefix(f"cannot use {name}: ")
                 wrong = isinstance(error, ProbeError)
@@ -76,6 +78,7 @@ def compare_backends(
             else:
                 backend = recognizer.backend
                 finding = Finding(backend.name, "ok", backend.device, backend.probe_error)
+                finding.finder_probe_error = finder_error
                 report.backends.append(finding)
                 running.append((finding, recognizer))
         if not running and not report.failures:
@@ -94,6 +97,13 @@ def onnxruntime_clash(versions: Mapping[str, str]) -> str | None:
     if len(builds) < 2:
         return None
     return f"{' and '.join(builds)} overwrite each other's files: uninstall all, then install one"
+
+
+def _finder_error(model: ModelFile, name: str, settings: Mapping[str, Any]) -> float | None:
+    if model.description.finder is None:
+        return None
+    with open_backend(model.finder(), name, **settings) as backend:
+        return backend.probe_error
 
 
 def _count_changes(

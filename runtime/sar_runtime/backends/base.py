@@ -13,7 +13,7 @@ import numpy as np
 
 from sar_runtime.chips import Floats
 from sar_runtime.errors import BackendError, SarError
-from sar_runtime.model.file import ModelFile
+from sar_runtime.model.runnable import Runnable
 
 MAX_THREADS = 256
 _NO_LOCK = nullcontext()
@@ -65,11 +65,10 @@ class Backend(ABC):
     inherited = False
     """Whether a fork copied it from the process that opened it."""
 
-    def __init__(self, model: ModelFile, sizes: Sequence[int] = ()) -> None:
+    def __init__(self, model: Runnable, sizes: Sequence[int] = ()) -> None:
         """`sizes` are the only batch sizes that `_run` gets, smallest first. Empty means any."""
-        description = model.description
-        self._sizes = (description.batch,) if description.batch else tuple(sizes)
-        self._chip_shape = (1, description.chip.size, description.chip.size)
+        self._sizes = (model.batch,) if model.batch else tuple(sizes)
+        self._chip_shape = (1, model.side, model.side)
         self._lock = threading.Lock()
         self._closed = False
 

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from sar_runtime.model.file import ModelFile
+from sar_runtime.model.runnable import Runnable
 from sar_runtime.writing.atomic import require_writable, write_atomically
 
 _DIGEST_BYTES = 32
@@ -19,7 +19,7 @@ def cache_folder(chosen: Path | None) -> Path:
     return platformdirs.user_cache_path("sar-edge", appauthor=False)
 
 
-def has_engine(model: ModelFile, chosen: Path | None) -> bool:
+def has_engine(model: Runnable, chosen: Path | None) -> bool:
     """Whether the model has an engine for any GPU: known without loading TensorRT."""
     return any(cache_folder(chosen).glob(f"{model.hash}-*.engine"))
 

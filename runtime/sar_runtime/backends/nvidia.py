@@ -15,9 +15,9 @@ import numpy as np
 
 from sar_runtime.backends.base import Backend, BackendSettings
 from sar_runtime.chips import Floats
-from sar_runtime.description import INPUT, Description
+from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
-from sar_runtime.model.file import ModelFile
+from sar_runtime.model.runnable import Runnable
 
 Launch = Callable[[], object]
 """Puts work on the GPU's stream, and need not wait for it."""
@@ -32,9 +32,9 @@ def require_driver() -> None:
         raise BackendError(f"there is no NVIDIA driver ({library} does not load)") from error
 
 
-def batch_sizes(description: Description) -> tuple[int, ...]:
+def batch_sizes(model: Runnable) -> tuple[int, ...]:
     """A CUDA graph replays fixed shapes, so there is one for each of these sizes."""
-    return (description.batch,) if description.batch else (1, 8, 32)
+    return (model.batch,) if model.batch else (1, 8, 32)
 
 
 class Buffer(NamedTuple):
@@ -128,8 +128,8 @@ def _call(function: Any, *arguments: Any) -> Any:
 class GpuBackend(Backend):
     """Runs through buffers that are allocated once for each batch size."""
 
-    def __init__(self, model: ModelFile, settings: BackendSettings) -> None:
-        super().__init__(model, batch_sizes(model.description))
+    def __init__(self, model: Runnable, settings: BackendSettings) -> None:
+        super().__init__(model, batch_sizes(model))
         self._gpu = Gpu(settings)
         # What a subclass holds on the device, which must go before the stream and the buffers.
         self._users: list[Any] = []
@@ -147,7 +147,7 @@ class GpuBackend(Backend):
             self.close()
 
     @abstractmethod
-    def _load(self, model: ModelFile, settings: BackendSettings) -> None:
+    def _load(self, model: Runnable, settings: BackendSettings) -> None:
         """Set `device`, and fill `_slots` with buffers and a launch for each of `_sizes`."""
 
     def _allocate(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, Buffer]:

@@ -16,7 +16,7 @@ from sar_runtime.backends.saturation import saturates_here
 from sar_runtime.chips import Floats
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
-from sar_runtime.model.file import ModelFile
+from sar_runtime.model.runnable import Runnable
 
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
 CUDA_DEFAULTS = {"use_tf32": "0"}
@@ -37,7 +37,7 @@ def session_options(settings: BackendSettings, exact: bool = False) -> Any:
 
 
 def open_session(
-    model: ModelFile, options: Any, provider: str, chain: Mapping[str, Mapping[str, str]] | None
+    model: Runnable, options: Any, provider: str, chain: Mapping[str, Mapping[str, str]] | None
 ) -> Any:
     """A session on `provider`. Left alone, onnxruntime takes the CPU when a provider fails.
 
@@ -77,7 +77,7 @@ def placement(session: Any) -> str:
 
 
 class _Session(Backend):
-    def __init__(self, model: ModelFile, session: Any, device: str) -> None:
+    def __init__(self, model: Runnable, session: Any, device: str) -> None:
         super().__init__(model)
         self._session = session
         self.device = device
@@ -94,7 +94,7 @@ class Cpu(_Session):
     concurrent = True
 
     def __init__(
-        self, model: ModelFile, settings: BackendSettings, exact: bool | None = None
+        self, model: Runnable, settings: BackendSettings, exact: bool | None = None
     ) -> None:
         settings.only_options()
         options = session_options(settings, _saturates(model) if exact is None else exact)
@@ -102,12 +102,12 @@ class Cpu(_Session):
         super().__init__(model, session, f"CPU, {settings.threads_text}, {VERSION}")
 
 
-def _saturates(model: ModelFile) -> bool:
+def _saturates(model: Runnable) -> bool:
     return saturates_here(model, functools.partial(Cpu, model, BackendSettings(threads=1)))
 
 
 class Provider(_Session):
-    def __init__(self, model: ModelFile, settings: BackendSettings, provider: str) -> None:
+    def __init__(self, model: Runnable, settings: BackendSettings, provider: str) -> None:
         require_provider(provider)
         chain = {provider: dict(settings.provider_options)}
         if provider == CUDA:
@@ -127,7 +127,7 @@ class Provider(_Session):
 
 
 class WebGpu(_Session):
-    def __init__(self, model: ModelFile, settings: BackendSettings) -> None:
+    def __init__(self, model: Runnable, settings: BackendSettings) -> None:
         provider = _register_webgpu()
         found = [device for device in onnxruntime.get_ep_devices() if device.ep_name == provider]
         if not found:

@@ -11,7 +11,7 @@ from sar_runtime.backends.base import BackendSettings
 from sar_runtime.backends.nvidia import GpuBackend
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
-from sar_runtime.model.file import ModelFile
+from sar_runtime.model.runnable import Runnable
 
 _NO_GRAPH = -1
 
@@ -27,7 +27,7 @@ def run_options(graph: int) -> Any:
 
 
 class Cuda(GpuBackend):
-    def _load(self, model: ModelFile, settings: BackendSettings) -> None:
+    def _load(self, model: Runnable, settings: BackendSettings) -> None:
         ort.require_provider(ort.CUDA)
         options = provider_options(int(self._gpu.stream)) | dict(settings.provider_options)
 

@@ -9,8 +9,7 @@ from sar_runtime.backends.base import Backend, BackendSettings
 from sar_runtime.backends.saturation import saturates_here
 from sar_runtime.chips import Floats
 from sar_runtime.errors import BackendError
-from sar_runtime.model.file import ModelFile
-from sar_runtime.model.probes import PROBED_OUTPUTS
+from sar_runtime.model.runnable import Runnable
 
 _CONVERTER = "openvino.tools.ovc"
 
@@ -29,7 +28,7 @@ def _import_openvino() -> Any:
 
 class OpenVino(Backend):
     def __init__(
-        self, model: ModelFile, settings: BackendSettings, exact: bool | None = None
+        self, model: Runnable, settings: BackendSettings, exact: bool | None = None
     ) -> None:
         openvino = _import_openvino()
         core = openvino.Core()
@@ -66,13 +65,13 @@ class OpenVino(Backend):
                     graph.remove_result(result)
             return core.compile_model(graph, device, config | chosen).create_infer_request()
 
-        self._general = request(self._sizes[0] if self._sizes else -1, model.description.outputs)
+        self._general = request(self._sizes[0] if self._sizes else -1, model.outputs)
         # Static shapes compile to faster code, and OpenVINO computes every output that a graph
         # has. So beside a dynamic graph, one chip's decision gets a graph of its own.
-        self._decision = self._general if self._sizes else request(1, PROBED_OUTPUTS)
+        self._decision = self._general if self._sizes else request(1, model.probed)
         # `infer` converts and copies every output. Views of the request's tensors cost nothing.
         self._input = self._decision.get_input_tensor().data
-        self._outputs = {name: self._decision.get_tensor(name).data for name in PROBED_OUTPUTS}
+        self._outputs = {name: self._decision.get_tensor(name).data for name in model.probed}
 
     def _run(self, chips: Floats, outputs: Sequence[str]) -> list[Floats]:
         if len(chips) == len(self._input) and all(name in self._outputs for name in outputs):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from sar_runtime.backends import Backend, open_backend
 from sar_runtime.errors import BackendError
-from sar_runtime.model.file import ModelFile
+from sar_runtime.model.runnable import Runnable
 
 _SPARES = 4
 
@@ -28,7 +28,7 @@ class PortableBackend:
     _is_copy = False
     _closed = False
 
-    def __init__(self, model: ModelFile, name: str, settings: Mapping[str, Any]) -> None:
+    def __init__(self, model: Runnable, name: str, settings: Mapping[str, Any]) -> None:
         self._backend = open_backend(model, name, **settings)
         # Never `auto`, which would quietly take the CPU where the GPU is out of reach.
         self._model, self._name, self._settings = model, self._backend.name, settings

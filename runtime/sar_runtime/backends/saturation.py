@@ -3,21 +3,21 @@
 from collections.abc import Callable
 
 from sar_runtime.backends.base import Backend
-from sar_runtime.model.file import ModelFile
 from sar_runtime.model.precision import BUDGETS
-from sar_runtime.model.probes import ProbeError, check_probes
+from sar_runtime.model.probes import ProbeError
+from sar_runtime.model.runnable import Runnable
 
 
-def saturates_here(model: ModelFile, start: Callable[[bool], Backend]) -> bool:
+def saturates_here(model: Runnable, start: Callable[[bool], Backend]) -> bool:
     """Whether `start(exact)` answers the probes differently with and without exact kernels.
 
     In a deep network rounding alone may differ so much, which then costs only speed.
     """
-    if not model.description.saturates:
+    if not model.saturates:
         return False
     try:
         with start(False) as fast, start(True) as exact:
-            one, other = (check_probes(model.description, each.run) for each in (fast, exact))
+            one, other = (model.check(each.run) for each in (fast, exact))
     except ProbeError:
         return True
     return one is None or other is None or abs(one - other) > BUDGETS["fp32"].probe_error

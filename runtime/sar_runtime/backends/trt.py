@@ -11,14 +11,14 @@ from sar_runtime.backends.nvidia import GpuBackend
 from sar_runtime.backends.trt_build import build_engine, engine_entry, logger
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
-from sar_runtime.model.file import ModelFile
+from sar_runtime.model.runnable import Runnable
 
 _log = logging.getLogger(__name__)
 OLDEST = (10, 3)
 
 
 class TensorRt(GpuBackend):
-    def _load(self, model: ModelFile, settings: BackendSettings) -> None:
+    def _load(self, model: Runnable, settings: BackendSettings) -> None:
         settings.only_options("device_id")
         if tuple(map(int, trt.__version__.split(".")[:2])) < OLDEST:
             raise BackendError(f"it needs TensorRT 10.3 or later, and this is {trt.__version__}")
@@ -42,7 +42,7 @@ class TensorRt(GpuBackend):
             self._slots[size] = buffers, replay or launch
         self.device = f"{self._gpu.name}, TensorRT {trt.__version__}, {graphs}"
 
-    def _engine(self, model: ModelFile, settings: BackendSettings) -> Any:
+    def _engine(self, model: Runnable, settings: BackendSettings) -> Any:
         runtime = trt.Runtime(logger(trt))
         self._users.append(runtime)
         gpu = self._gpu.name

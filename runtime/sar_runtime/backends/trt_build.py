@@ -8,7 +8,7 @@ from sar_runtime.backends.engine_cache import CacheFile
 from sar_runtime.backends.nvidia import batch_sizes
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
-from sar_runtime.model.file import ModelFile
+from sar_runtime.model.runnable import Runnable
 
 
 @functools.cache
@@ -17,12 +17,12 @@ def logger(trt: Any) -> Any:
     return trt.Logger(trt.Logger.ERROR)
 
 
-def engine_entry(trt: Any, model: ModelFile, gpu: str, cache: Path | None) -> CacheFile:
+def engine_entry(trt: Any, model: Runnable, gpu: str, cache: Path | None) -> CacheFile:
     return CacheFile(cache, "engine", model.hash, gpu, trt.__version__)
 
 
 def build_engine(
-    trt: Any, model: ModelFile, gpu: str, cache: Path | None, workspace_mib: int | None = None
+    trt: Any, model: Runnable, gpu: str, cache: Path | None, workspace_mib: int | None = None
 ) -> bytes:
     """Build with the module `trt` on the current GPU, named `gpu`, and store the engine."""
     entry = engine_entry(trt, model, gpu, cache)
@@ -38,8 +38,8 @@ def build_engine(
     config.clear_flag(trt.BuilderFlag.TF32)
     if workspace_mib is not None:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace_mib << 20)
-    side = model.description.chip.size
-    for size in batch_sizes(model.description):
+    side = model.side
+    for size in batch_sizes(model):
         shape = (size, 1, side, side)
         profile = builder.create_optimization_profile()
         profile.set_shape(INPUT, shape, shape, shape)

@@ -30,7 +30,11 @@ from sar_runtime.text import printable
 )
 def build(model: Path, cache: Path | None, workspace: int | None, device: int) -> None:
     """Build MODEL's TensorRT engine for this machine's GPU, and print its path."""
-    path = build_tensorrt(ModelFile.open(model), cache, workspace, device)
+    file = ModelFile.open(model)
+    path = build_tensorrt(file, cache, workspace, device)
+    if file.description.finder:
+        finder = build_tensorrt(file.finder(), cache, workspace, device)
+        say(f"the finder's engine is {finder}")
     click.echo(printable(str(path)))
     where = " with the same --cache" if cache else ""
     say(f"--backend auto now takes TensorRT{where}. Next: sar-runtime bench {model}")

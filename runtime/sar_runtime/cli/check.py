@@ -51,8 +51,8 @@ def check(
 ) -> None:
     """Show which back ends run MODEL here, and that they decide the same.
 
-    Each back end answers the probe chips in the file. With CHIPS (files or folders), its
-    decisions are also compared with those of the cpu back end.
+    Each back end answers the probes in the file, the finder's too. With CHIPS (files or folders),
+    its decisions are also compared with those of the cpu back end.
     """
     opened = ModelFile.open(model)
     skipped = SkipCount()
@@ -74,13 +74,16 @@ def _print(report: Agreement) -> None:
     click.echo(f"model {report.model} ({report.precision})")
     click.echo(printable(", ".join(map(" ".join, report.versions.items()))) + "\n")
     header = ["back end", "status", "probe error"]
+    finder = any(found.finder_probe_error is not None for found in report.backends)
+    header += ["finder's"] * finder
     header += ["changed decisions", "changed classes"] if report.chips else []
     rows = []
     for found in report.backends:
-        error = "-" if found.probe_error is None else f"{found.probe_error:.1e}"
+        probed = (found.probe_error, found.finder_probe_error)[: 1 + finder]
+        errors = ["-" if error is None else f"{error:.1e}" for error in probed]
         counts = found.changed_decisions, found.changed_classes
         changes = ["-" if count is None else f"{count} of {report.chips}" for count in counts]
-        rows.append([found.backend, found.status, error, *changes][: len(header)])
+        rows.append([found.backend, found.status, *errors, *changes][: len(header)])
     print_table(header, rows)
     click.echo()
     for found in report.backends:

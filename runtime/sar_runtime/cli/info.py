@@ -39,6 +39,8 @@ def _record(file: ModelFile) -> dict[str, Any]:
     record = dataclasses.asdict(model)
     for bulky in ("probes", "unknowns", "trained_on", "calibrated_on"):
         del record[bulky]
+    if model.finder:
+        del record["finder"]["probes"]
     shares = model.unknowns and model.unknowns.accepted(model.threshold.value)
     record["unknowns_accepted"] = shares and dict(
         zip(("distorted", "look_alikes"), shares, strict=True)
@@ -78,6 +80,7 @@ def _facts(file: ModelFile) -> list[tuple[str, str]]:
         ("threshold", f"{threshold.value:.6g}: {promise} (set on {len(threshold.scores):,})"),
         ("accepts", model.unknowns.text(threshold.value) if model.unknowns else "not recorded"),
         *(("warning", text) for text in weaknesses(model)),
+        ("finder", model.finder.text if model.finder else "none, so it cannot scan scenes"),
         ("scores", ", ".join(model.scores)),
         ("outputs", ", ".join(model.outputs)),
         *(("" if index else "from training", text) for index, text in enumerate(derived)),

@@ -1,15 +1,21 @@
 """Open an exported model with neither onnx nor onnxruntime, which a Jetson may not have."""
 
+import base64
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sar_runtime.description import METADATA_KEY, Description
-from sar_runtime.errors import ModelError
+from sar_runtime.errors import ModelError, option
+from sar_runtime.model.finder import FinderFile
+from sar_runtime.model.probes import PROBED_OUTPUTS, check_probes
+from sar_runtime.model.runnable import Run
 
 CHECKSUM_KEY = "sar_edge_sha256"
+FINDER_KEY = "sar_edge_finder"
+"""The metadata entry that holds the finder: Base64 of an ONNX model of its own."""
 # Field numbers in ONNX's ModelProto and StringStringEntryProto.
 _GRAPH, _METADATA_PROPS, _KEY, _VALUE = 7, 14, 1, 2
 _PROTOBUF_LIMIT = 2**31
@@ -22,7 +28,41 @@ class ModelFile:
     content: bytes = field(repr=False)
     description: Description = field(repr=False)
     hash: str
-    """A short hash of the graph and the description, which names the model in results."""
+    """A short hash of the graphs and the description, which names the model in results."""
+
+    probed = PROBED_OUTPUTS
+
+    @property
+    def side(self) -> int:
+        return self.description.chip.size
+
+    @property
+    def batch(self) -> int | None:
+        return self.description.batch
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.description.outputs
+
+    @property
+    def saturates(self) -> bool:
+        return self.description.saturates
+
+    def check(self, run: Run) -> float | None:
+        return check_probes(self.description, run)
+
+    def finder(self) -> FinderFile:
+        """Raises ModelError, with advice, if the model has none."""
+        if self.description.finder is None:
+            raise ModelError(
+                "this model has no finder, so it cannot scan scenes: export it again with "
+                f"sar-export, and give {option('data')} if its training chips have moved"
+            )
+        try:
+            content = base64.b64decode(read_metadata(self.content)[FINDER_KEY])
+        except (KeyError, ValueError) as error:
+            raise ModelError("the model's finder is missing or damaged") from error
+        return FinderFile(content, self.description.finder)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "ModelFile":
@@ -46,18 +86,19 @@ class ModelFile:
         if METADATA_KEY not in metadata:
             raise ModelError("it has no sar-edge description: it is cut short or not sar-export's")
         description = Description.from_json(metadata[METADATA_KEY])
-        digest = checksum(content, metadata[METADATA_KEY])
+        digest = checksum(content, metadata)
         if digest != metadata.get(CHECKSUM_KEY):
             raise ModelError("it was damaged or edited after export (its checksum differs)")
         return cls(content, description, digest[:12])
 
 
-def checksum(content: bytes, description: str) -> str:
-    """SHA-256 of a model's graph and description. A flipped weight would still load and run."""
+def checksum(content: bytes, metadata: Mapping[str, str]) -> str:
+    """SHA-256 of a model's graphs and description. A flipped weight would still load and run."""
     digest = hashlib.sha256()
     for graph in _fields(memoryview(content), _GRAPH):
         digest.update(graph)
-    digest.update(description.encode())
+    for key in (METADATA_KEY, FINDER_KEY):
+        digest.update(metadata.get(key, "").encode())
     return digest.hexdigest()
 
 

@@ -1,17 +1,17 @@
 """Synthetic chips with known answers, which show that a back end computes the model's graph."""
 
 import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sar_runtime.chips import Floats
-from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS, Description, Probes
+from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS, Description, Precision, Probes
 from sar_runtime.errors import BackendError, ModelError
 from sar_runtime.model.precision import BUDGETS
+from sar_runtime.model.runnable import Run
 
-Run = Callable[[Floats, Sequence[str]], list[Floats]]
 PROBED_OUTPUTS = ("logits", SUMMARY)
 
 
@@ -53,15 +53,20 @@ def check_probes(description: Description, run: Run) -> float | None:
     }
     for index, name in enumerate(SUMMARY_COLUMNS[1 : summary.shape[1]], 1):
         gaps[name] = got_summary[:, index] - summary[:, index], np.abs(summary[:, index]).max()
+    return require_agreement(gaps, description.precision)
+
+
+def require_agreement(gaps: Mapping[str, tuple[Floats, float]], precision: Precision) -> float:
+    """The largest relative error, from each quantity's differences and its size."""
     errors = {
         name: float(np.abs(gap).max() / max(size, 1e-6)) for name, (gap, size) in gaps.items()
     }
-    allowed = BUDGETS[description.precision].probe_error
+    allowed = BUDGETS[precision].probe_error
     for name, error in errors.items():
         if not error <= allowed:
             raise ProbeError(
                 f"it disagrees with the model's probes: {name} is off by {error:.2%}, "
-                f"and {description.precision} allows {allowed:.1%}"
+                f"and {precision} allows {allowed:.1%}"
             )
     return max(errors.values())
 

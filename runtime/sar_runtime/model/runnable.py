@@ -1,0 +1,37 @@
+"""What a back end needs to know of a graph, be it a model's classifier or its finder."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from sar_runtime.chips import Floats
+
+Run = Callable[[Floats, Sequence[str]], list[Floats]]
+
+
+class Runnable(Protocol):
+    @property
+    def content(self) -> bytes:
+        """A serialised ONNX model, whose one input is `INPUT`, float32 N×1×side×side."""
+
+    @property
+    def hash(self) -> str: ...
+
+    @property
+    def side(self) -> int: ...
+
+    @property
+    def batch(self) -> int | None:
+        """The fixed batch size, or None if it takes any."""
+
+    @property
+    def outputs(self) -> tuple[str, ...]: ...
+
+    @property
+    def probed(self) -> tuple[str, ...]:
+        """The outputs that the probes cover, which are those of everyday use."""
+
+    @property
+    def saturates(self) -> bool: ...
+
+    def check(self, run: Run) -> float | None:
+        """The largest relative error of `run` on the probes. Raises ProbeError if too large."""
