@@ -13,6 +13,7 @@ from sar_runtime.cli.options import FOLDER, SHARE, FiniteRange, read_options
 from sar_runtime.description import ChipSpec, Precision
 from sar_runtime.errors import SarError
 from sar_runtime.model.threshold import DEFAULT_KEEP
+from sar_train.cli.options import finder_options
 from sar_train.learning import LOSSES
 from sar_train.recipes import RECIPES
 
@@ -59,6 +60,7 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
     help="Add every score and every block's norm, at some cost in speed.",
 )
 @click.option("--batch", type=click.IntRange(1, 4096), help="Fix the batch size, as DLA needs.")
+@finder_options
 @click.option(
     "--known", type=FOLDER, help="Imported: class folders of chips that the network never saw."
 )

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
@@ -14,6 +15,7 @@ from sar_calib.fit.calibrator import Calibrated, Calibrator
 from sar_calib.fit.scores import CHEAP_SCORES, SCORES, Score
 from sar_calib.stamp import stamp
 from sar_calib.thresholds.made_up import score_in_graph
+from sar_export.finder import make_finder, with_finder
 from sar_export.graph.module import Graph
 from sar_export.graph.tracing import to_onnx
 from sar_export.graph.verify import compare
@@ -29,6 +31,8 @@ from sar_runtime.progress import Progress
 from sar_runtime.versions import versions
 from sar_runtime.writing.outputs import MODEL, Output
 from sar_train.checkpoint import Checkpoint
+from sar_train.finder import require_steps
+from sar_train.finder.making import Finder
 from sar_train.simulator import probe_chips
 
 _PROBES, _COMPARED = 4, 16
@@ -47,6 +51,10 @@ class ExportOptions:
     confidence: float | None = None
     all_scores: bool = False
     batch: int | None = None
+    clutter: Path | None = None
+    """The user's own empty scenes. With these or with `finder_steps`, a new finder is made."""
+    finder_steps: int | None = None
+    """0 leaves the finder out."""
     named: bool = True
     """False if the user did not choose the output's name. A model that is there is then replaced
     only if it is an export, plain or with these options, of this checkpoint or of one that this
@@ -55,11 +63,16 @@ class ExportOptions:
     def __post_init__(self) -> None:
         choose("precision", self.precision, dict.fromkeys(get_args(Precision)))
         chips_needed(DEFAULT_KEEP if self.keep is None else self.keep, self.confidence)
+        require_steps(self.finder_steps)
+        if self.clutter is not None:
+            object.__setattr__(self, "clutter", Path(self.clutter))
 
     def mark(self, lineage: str) -> str:
         """The lineage of an export with these options, which a plain one must not replace."""
         chosen = replace(self, named=True)
-        return lineage if chosen == ExportOptions() else f"{lineage} {astuple(chosen)}"
+        # The file holds no local path.
+        values = tuple(isinstance(value, Path) or value for value in astuple(chosen))
+        return lineage if chosen == ExportOptions() else f"{lineage} {values}"
 
 
 def export(
@@ -71,7 +84,8 @@ def export(
 ) -> ModelFile:
     """Export what sar-train made, by default beside its file. `changes` are fields of `options`.
 
-    Only options that need the chips read them, from `data` or from where training found them.
+    The chips are read only for options that need them or for a missing finder: from `data`, or
+    from where training found them.
     """
     options = replace(options or ExportOptions(), **changes)
     if not isinstance(checkpoint, Checkpoint):
@@ -89,9 +103,9 @@ def export(
     # Format 1 has no made-up unknowns and no figures by class. The chips give them again.
     incomplete = stored.unknowns is None
     model: Calibrated = checkpoint
-    calibrator = None
+    calibrator, folder = None, Path(data) if data else None
     if changed or options.all_scores or options.precision != "fp32" or (incomplete and data):
-        calibrator = checkpoint.reopen(Path(data) if data else None)
+        calibrator = checkpoint.reopen(folder)
     if calibrator and (changed or incomplete):
         # A higher rate comes as a move afterwards, which is refused if it ruins rejection.
         first = min(keep, stored.threshold.keep)
@@ -99,7 +113,12 @@ def export(
     description = replace(
         model.description.moved(keep, confidence), lineage=options.mark(stored.lineage)
     )
-    return write_model(replace(model, description=description), calibrator, target, options)
+    finder = checkpoint.finder
+    if finder is None or options.clutter or options.finder_steps is not None:
+        files = partial(checkpoint.chip_files, folder)
+        usual = checkpoint.provenance.finder_steps
+        finder = make_finder(files, options.clutter, options.finder_steps, usual)
+    return write_model(replace(model, description=description), calibrator, target, options, finder)
 
 
 def model_output(path: str | PathLike[str], options: ExportOptions, *lineages: str) -> Output:
@@ -114,9 +133,13 @@ def model_output(path: str | PathLike[str], options: ExportOptions, *lineages: s
 
 
 def write_model(
-    calibrated: Calibrated, calibrator: Calibrator | None, output: Output, options: ExportOptions
+    calibrated: Calibrated,
+    calibrator: Calibrator | None,
+    output: Output,
+    options: ExportOptions,
+    finder: Finder | None = None,
 ) -> ModelFile:
-    """Trace, compare with PyTorch, convert, add the probes, and only then write."""
+    """Trace, compare with PyTorch, convert, add the probes and the finder, and only then write."""
     simulated = probe_chips(_COMPARED, calibrated.description.chip.size)
     chips = simulated[:, None].astype(np.float32)
     if calibrator:
@@ -129,7 +152,7 @@ def write_model(
             outputs = tuple(graph(torch.from_numpy(chips[:1])))
         description = _described(calibrated.description, list(others), outputs, options.batch)
         progress.advance()
-        model = stamp(to_onnx(graph, outputs, options.batch), description)
+        model = stamp(to_onnx(graph, description.chip.size, outputs, options.batch), description)
         progress.advance()
         with open_backend(model, "cpu") as backend:
             difference = compare(graph, backend, chips)
@@ -144,6 +167,8 @@ def write_model(
     with open_backend(model, "cpu") as backend:
         probes = make_probes(simulated[:_PROBES], backend.run)
     model = stamp(model.content, replace(model.description, probes=probes))
+    if finder:
+        model = with_finder(model, finder)
     output.write(model.content)
     _log.info(model.description.unknowns_accepted)
     log_weaknesses(model.description)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from sar_calib.fit.network import Network
 from sar_calib.fit.normalise import GreyLevels
 from sar_calib.fit.scores import DEFAULT_SCORE
 from sar_export.exporting import ExportOptions, model_output, write_model
+from sar_export.finder import make_finder
 from sar_runtime.chips import ReadOptions
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import CheckError, SarError, choose, option
@@ -23,6 +25,7 @@ from sar_runtime.model.threshold import DEFAULT_KEEP
 from sar_train.backbones import BACKBONES
 from sar_train.data.input_spec import describe_input
 from sar_train.data.loading import class_files, files_of, load_set
+from sar_train.finder.chips import ChipFiles
 from sar_train.learning import LOSSES
 from sar_train.weights.rebuilding import rebuild
 
@@ -66,7 +69,7 @@ def export_module(
     model_output(output, replace(options, named=True))  # fails now, if it will fail
     named = blocks if isinstance(blocks, Mapping) else {path: path for path in blocks}
     network = Network(normalise, module, named).cpu().eval()
-    spec, training, held = _chips(origin, spec, network.head.out_features)
+    spec, training, held, paths = _chips(origin, spec, network.head.out_features)
     _check_accuracy(network, held, origin)
     arch = arch or type(module).__name__
     calibrator = Calibrator(
@@ -80,7 +83,9 @@ def export_module(
     )
     target = model_output(output, options, model.description.lineage)
     marked = replace(model.description, lineage=options.mark(model.description.lineage))
-    return write_model(replace(model, description=marked), calibrator, target, options)
+    files = ChipFiles(paths, spec, origin.read, {*training.hashes}, {*held.hashes})
+    finder = make_finder(lambda: files, options.clutter, options.finder_steps)
+    return write_model(replace(model, description=marked), calibrator, target, options, finder)
 
 
 def export_weights(
@@ -111,7 +116,10 @@ def export_weights(
     )
 
 
-def _chips(origin: Origin, spec: ChipSpec, logits: int) -> tuple[ChipSpec, ChipSet, ChipSet]:
+def _chips(
+    origin: Origin, spec: ChipSpec, logits: int
+) -> tuple[ChipSpec, ChipSet, ChipSet, list[str]]:
+    """The input, the training and the held-out chips, and the files of both."""
     data = files_of(origin.classes, origin.data) if origin.classes else class_files(origin.data)
     classes = list(data)
     if len(classes) != logits:
@@ -131,7 +139,7 @@ def _chips(origin: Origin, spec: ChipSpec, logits: int) -> tuple[ChipSpec, ChipS
             f"{shared} chips of {origin.known} are also in {origin.data}: the threshold needs "
             "chips that the network never saw"
         )
-    return spec, training, held
+    return spec, training, held, [*paths, *chain.from_iterable(known.values())]
 
 
 def _check_accuracy(network: Network, held: ChipSet, origin: Origin) -> None:

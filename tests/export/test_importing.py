@@ -64,7 +64,7 @@ def run(demo, tmp_path):
     def run(content, *options, described=True, save=torch.save):
         save(content, tmp_path / "theirs.pt")
         facts = ["--data", demo / "chips/train", "--known", demo / "chips/test", "--loss", "ce"]
-        facts += ["--recipe", "paper", "--resize", 32]
+        facts += ["--recipe", "paper", "--resize", 32, "--finder-steps", 0]
         arguments = [tmp_path / "theirs.pt", *(facts if described else []), *options]
         return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
@@ -139,7 +139,7 @@ def test_any_module_exports_from_python(demo, tmp_path):
     origin = Origin(demo / "chips/train", demo / "chips/test", "umse")
 
     def export(origin, spec):
-        blocks, options = ["blocks.5", "blocks.6"], ExportOptions(score="energy")
+        blocks, options = ["blocks.5", "blocks.6"], ExportOptions(score="energy", finder_steps=2)
         return export_module(module, blocks, spec, GainFree(), origin, tmp_path / "m.onnx", options)
 
     with pytest.raises(SarError, match="never saw"):
@@ -151,3 +151,4 @@ def test_any_module_exports_from_python(demo, tmp_path):
     made = export(origin, ChipSpec(64)).description
     assert list(made.norm_ratios) == ["blocks.5", "blocks.6"]
     assert (made.score, len(made.threshold.scores)) == ("energy", 200)
+    assert (made.finder.chips, made.finder.chip_side) == (200, 64)

@@ -74,21 +74,24 @@ def test_a_model_keeps_its_hash_and_its_whole_description(cli, precision):
 
 
 def test_the_checkpoint_exports_to_the_same_answers(cli, tmp_path):
-    cli("sar-export", FOLDER / "model.pt", "-o", tmp_path / "model.onnx")
+    done = cli("sar-export", FOLDER / "model.pt", "-o", tmp_path / "model.onnx")
+    assert "cannot scan scenes" in done.stderr
     assert_answers_alike(tmp_path / "model.onnx", "fp32")
 
 
 def test_the_checkpoint_finds_its_chips_again(cli, tmp_path):
     options = ["--score", "energy", "--data", FOLDER / "train", "-o", tmp_path / "model.onnx"]
-    cli("sar-export", FOLDER / "model.pt", *options)
+    cli("sar-export", FOLDER / "model.pt", *options, "--finder-steps", 0)
     assert len(Recognizer(tmp_path / "model.onnx").threshold.scores) == 24
 
 
 def test_the_checkpoint_gains_the_new_records_from_its_chips(cli, tmp_path):
-    cli("sar-export", FOLDER / "model.pt", "--data", FOLDER / "train", "-o", tmp_path / "new.onnx")
+    options = ["--data", FOLDER / "train", "--finder-steps", 2, "-o", tmp_path / "new.onnx"]
+    cli("sar-export", FOLDER / "model.pt", *options)
     assert_answers_alike(tmp_path / "new.onnx", "fp32")
     made = Recognizer(tmp_path / "new.onnx").description
     assert made.unknowns
+    assert made.finder.chips == 24
     assert [each.chips for each in made.held_out.values()] == [8, 8, 8]
     done = cli("sar-calib", "evaluate", tmp_path / "new.onnx", "--known", FOLDER / "train", code=2)
     assert "96 that trained the model" in done.stderr

@@ -20,6 +20,9 @@ from sar_runtime.errors import ModelError, SarError, option
 from sar_runtime.writing.outputs import CHECKPOINT, Output
 from sar_train.backbones.networks import build_network
 from sar_train.data.loading import load_set
+from sar_train.finder import STEPS
+from sar_train.finder.chips import ChipFiles
+from sar_train.finder.making import Finder
 from sar_train.weights.storage import load_tensors, to_bytes
 
 _log = logging.getLogger(__name__)
@@ -39,30 +42,48 @@ class Provenance:
     replaced: tuple[str, ...] = ()
     """The lineages of the checkpoints that the user had this one written over. Their plain exports
     are out of date, and so may be replaced too."""
+    finder_steps: int = STEPS
+    """What its finder took, or is to take if an export has to make one."""
 
 
 @dataclass(frozen=True)
 class Checkpoint(Calibrated):
     provenance: Provenance
+    finder: Finder | None = None
 
     @classmethod
     def of(
-        cls, calibrated: Calibrated, calibrator: Calibrator, folder: Path, read: ReadOptions
+        cls,
+        calibrated: Calibrated,
+        calibrator: Calibrator,
+        folder: Path,
+        read: ReadOptions,
+        finder: Finder | None = None,
+        finder_steps: int = STEPS,
     ) -> "Checkpoint":
         """With a record of the chips that `calibrator` holds, which were read from `folder`."""
         training, held = calibrator.training.labels_by_hash(), calibrator.held.labels_by_hash()
-        provenance = Provenance(str(folder.resolve()), read, training, held)
-        return cls(**vars(calibrated), provenance=provenance)
+        provenance = Provenance(str(folder.resolve()), read, training, held, (), finder_steps)
+        return cls(**vars(calibrated), provenance=provenance, finder=finder)
 
-    def reopen(self, folder: Path | None = None) -> Calibrator:
-        """Find its chips again. Their hashes give their set and their class."""
-        made, record = self.description, self.provenance
+    def chip_files(self, folder: Path | None = None) -> ChipFiles:
+        """The files among which its chips should be: by default, where training found them."""
+        record = self.provenance
         folder = folder or Path(record.folder)
         if not folder.is_dir():
             raise SarError(
                 f"this needs the training chips, which were in {folder}: pass {option('data')}"
             )
-        files = {str(folder): list(find_files(folder))}
+        paths = list(find_files(folder))
+        return ChipFiles(
+            paths, self.description.chip, record.read, record.training, record.calibration
+        )
+
+    def reopen(self, folder: Path | None = None) -> Calibrator:
+        """Find its chips again. Their hashes give their set and their class."""
+        made, record = self.description, self.provenance
+        folder = folder or Path(record.folder)
+        files = {str(folder): self.chip_files(folder).paths}
         found = load_set(files, made.chip, record.read, mixed=True)
         places = {digest: place for place, digest in enumerate(found.hashes)}
         wanted = (record.training | record.calibration).keys()
@@ -94,6 +115,7 @@ class Checkpoint(Calibrated):
             "network": self.network.state_dict(),
             "score": self.score_state,
             "source": dataclasses.asdict(source),
+            "finder": self.finder and self.finder.to_content(),
         }
         output.write(to_bytes(content))
         return dataclasses.replace(self, provenance=source)
@@ -125,7 +147,8 @@ class Checkpoint(Calibrated):
                     trained_on=HashFilter(hashes=source.training).text,
                     calibrated_on=HashFilter(hashes=source.calibration).text,
                 )
-            checkpoint = cls(network, description, content["score"], source)
+            finder = Finder.from_content(content["finder"]) if content.get("finder") else None
+            checkpoint = cls(network, description, content["score"], source, finder)
             size = description.chip.size
             checkpoint.score(network.read(torch.ones(1, 1, size, size)))  # fails if it is not whole
             return checkpoint

@@ -1,5 +1,6 @@
 """Recipes, and the settings of one run."""
 
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -8,6 +9,7 @@ from sar_runtime.chips import ReadOptions
 from sar_runtime.description import ChipSpec, Fit, Spacing
 from sar_runtime.errors import SarError, choose, option
 from sar_runtime.model.threshold import DEFAULT_KEEP
+from sar_train.finder import STEPS, require_steps
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -85,6 +87,10 @@ class Settings:
     range_direction: float | str | None = None
     """This and the spacing stand for those of `read`."""
     outliers: Path | None = None
+    clutter: Path | None = None
+    """The user's own empty scenes, for the finder."""
+    finder_steps: int | None = None
+    """0 makes no finder."""
     pretrained: Path | None = None
     keep: float = DEFAULT_KEEP
     confidence: float | None = None
@@ -98,12 +104,19 @@ class Settings:
         choose("device", self.device, dict.fromkeys(DEVICES))
         if self.epochs is not None and self.epochs < 1:
             raise SarError(f"{option('epochs')} must be 1 or more, and is {self.epochs}")
+        require_steps(self.finder_steps)
         # Callers from Python give text for a path, and a list or one name for a tuple.
         exclude = [self.exclude] if isinstance(self.exclude, str) else self.exclude
         object.__setattr__(self, "exclude", tuple(exclude))
-        for name in ("outliers", "pretrained"):
+        for name in ("outliers", "clutter", "pretrained"):
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, Path(path))
+
+    def steps_for_finder(self, recipe: Recipe) -> int:
+        """A run with fewer epochs than its recipe's has a finder that is as much shorter."""
+        if self.finder_steps is not None:
+            return self.finder_steps
+        return math.ceil(STEPS * min(1, (self.epochs or recipe.epochs) / recipe.epochs))
 
     def spec(self, recipe: Recipe) -> ChipSpec:
         """The input's size and kind. `describe_input` adds what the files are."""

@@ -26,6 +26,8 @@ from sar_train.data.heritage import trained_before
 from sar_train.data.input_spec import describe_input
 from sar_train.data.loading import class_files, load_set
 from sar_train.data.split import hold_out
+from sar_train.finder.chips import ChipFiles
+from sar_train.finder.making import FinderMaker
 from sar_train.learning import LOSSES
 from sar_train.learning.loop import fit
 from sar_train.learning.objective import Objective
@@ -80,11 +82,15 @@ def train(
     outliers = _own_outliers(settings, spec, chips)
     held, training = chips.select(mask), chips.shrink(~mask)
     del chips
+    for_finder = ChipFiles(paths, spec, settings.read, {*training.hashes}, {*held.hashes})
+    steps = settings.steps_for_finder(recipe)
+    # A fault in the user's clutter must show now, not after the classifier's training.
+    maker = FinderMaker(for_finder, settings.clutter) if steps and settings.clutter else None
 
     with start_worker(settings.device) as worker:
         # The name ties the saved state to this very run, so another run never picks it up.
         run = (
-            replace(settings, device="auto", keep=0, confidence=None),
+            replace(settings, device="auto", keep=0, confidence=None, clutter=None, finder_steps=0),
             recipe,
             worker.count,
             training.hashes,
@@ -105,7 +111,16 @@ def train(
     facts = spec, settings.recipe, arch, settings.loss, loss.evidential, others.text
     calibrator = Calibrator(network, training, held, *facts)
     calibrated = calibrator.calibrate(settings.keep, settings.confidence)
-    checkpoint = Checkpoint.of(calibrated, calibrator, data, settings.read).save(target)
+    finder = None
+    try:  # An interruption leaves `resume`, from which the same command comes straight back here.
+        if steps:
+            finder = (maker or FinderMaker(for_finder)).make(steps, settings.seed)
+    except Exception as error:
+        _log.warning(
+            f"the classifier is saved without a finder, which sar-export will try to make: {error}"
+        )
+    checkpoint = Checkpoint.of(calibrated, calibrator, data, settings.read, finder, steps)
+    checkpoint = checkpoint.save(target)
     resume.unlink()
     log_weaknesses(checkpoint.description)
     return checkpoint

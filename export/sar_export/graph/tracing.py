@@ -9,7 +9,6 @@ from typing import Any
 import onnx
 import torch
 
-from sar_export.graph.module import Graph
 from sar_export.graph.simplify import simplify
 from sar_runtime.description import INPUT
 from sar_runtime.errors import SarError
@@ -18,9 +17,8 @@ from sar_runtime.errors import SarError
 _OPSET, _IR_VERSION = 18, 10
 
 
-def to_onnx(graph: Graph, outputs: Sequence[str], batch: int | None) -> bytes:
-    """Trace the graph, for a fixed batch or for any."""
-    size = graph.description.chip.size
+def to_onnx(graph: torch.nn.Module, size: int, outputs: Sequence[str], batch: int | None) -> bytes:
+    """Trace a graph of size×size images, for a fixed batch or for any."""
     example = torch.rand(batch or 2, 1, size, size)  # a batch of 1 would be frozen
     try:
         with _quietly():

@@ -11,6 +11,7 @@ from sar_runtime.cli.console import Command, say
 from sar_runtime.cli.options import FOLDER, SHARE, read_options
 from sar_runtime.model.threshold import DEFAULT_KEEP
 from sar_train.backbones import BACKBONES
+from sar_train.cli.options import finder_options
 from sar_train.learning import LOSSES
 from sar_train.recipes import DEVICES, RECIPES, Settings
 
@@ -33,6 +34,7 @@ from sar_train.recipes import DEVICES, RECIPES, Settings
     help=f"Side of the centre crop; {RECIPES['default'].size} in the default recipe.",
 )
 @click.option("--outliers", type=FOLDER, help="Your own clutter or confusers, to learn to reject.")
+@finder_options
 @click.option(
     "--pretrained",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),

@@ -1,0 +1,11 @@
+"""The finder: a small network that marks targets in a scene, trained from chips alone."""
+
+from sar_runtime.errors import SarError, option
+
+STEPS = 3000
+"""Of a full run."""
+
+
+def require_steps(steps: int | None) -> None:
+    if steps is not None and steps < 0:
+        raise SarError(f"{option('finder_steps')} must be 0 or more, and is {steps}")

@@ -1,0 +1,104 @@
+"""Read a model's chips again as the finder needs them: at their own size, with their ground."""
+
+import math
+import statistics
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from sar_runtime.chips import ReadOptions, fit_raster, read_rasters
+from sar_runtime.chips.hashes import chip_hash
+from sar_runtime.chips.options import as_trained
+from sar_runtime.chips.readers import Raster
+from sar_runtime.description import ChipSpec
+from sar_runtime.errors import InvalidChipError, SarError
+from sar_runtime.progress import track
+from sar_train.data.shadows import shadow_direction
+from sar_train.finder.network import pooling
+
+_MOST, _SAMPLE = 4000, 200
+_MISSING = "most of the chips that made this model are not there, or do not give amplitude"
+_WIDEST = 64
+"""Of a window, in pooled pixels. The network sees no further."""
+
+
+@dataclass(frozen=True)
+class ChipFiles:
+    """Files that hold a model's chips, among any others, and the hashes of its two sets."""
+
+    paths: Sequence[str]
+    spec: ChipSpec
+    read: ReadOptions
+    training: Collection[str]
+    held: Collection[str]
+
+
+class Targets(NamedTuple):
+    training: Tensor
+    """N×1×H×H amplitude about each target, averaged to `fine` pixels for a pooled one."""
+    held: Tensor
+    side: int
+    """Of a chip in the files' pixels: the crop, or the typical chip that is resized."""
+    pool: int
+    fine: int
+    turns: int | None
+    """Anticlockwise quarter turns that bring the range direction to up. None if it is unknown."""
+
+
+def crop_spec(spec: ChipSpec, side: int) -> ChipSpec:
+    """Reads amplitude as the model's input lies, and at the size of the model's files."""
+    return replace(spec, size=side, fit="crop", eight_bit=False)
+
+
+def read_targets(files: ChipFiles) -> Targets:
+    side = files.spec.size if files.spec.fit == "crop" else _typical_side(files)
+    pool = pooling(side)
+    fine = min(pool, 2)
+    width = 2 * pool * math.ceil(min(1.5 * side / pool, _WIDEST) / 2)
+    inner = min(width, side - side % 2)
+    crop, margin = crop_spec(files.spec, inner), (width - inner) // 2
+    # Hashes are as good as random, so the first of them are a fair sample, in any folder.
+    sets = [sorted(hashes)[:_MOST] for hashes in (files.training, files.held)]
+    wanted, windows = {*sets[0], *sets[1]}, {}
+    for digest, raster in _hashed(files, track("reading", files.paths)):
+        with suppress(InvalidChipError):
+            if digest in wanted:
+                window = fit_raster(raster, crop, files.read, margin, quiet=True)
+                windows[digest] = avg_pool2d(torch.from_numpy(window)[None], pool // fine)
+    training, held = ([windows[each] for each in hashes if each in windows] for hashes in sets)
+    if 2 * len(training) <= len(sets[0]) or 2 * len(held) <= len(sets[1]):
+        raise SarError(_MISSING)
+    stacked = torch.stack(training)
+    return Targets(stacked, torch.stack(held), side, pool, fine, _turns(files.spec, stacked))
+
+
+def _hashed(files: ChipFiles, paths: Iterator[str]) -> Iterator[tuple[str, Raster]]:
+    for path in paths:
+        for _, raster in read_rasters(path, as_trained(files.read, files.spec)):
+            with suppress(InvalidChipError):
+                if isinstance(raster, Raster):
+                    yield chip_hash(fit_raster(raster, files.spec, files.read, quiet=True)), raster
+
+
+def _typical_side(files: ChipFiles) -> int:
+    sides = [
+        math.sqrt(math.prod(raster.pixels.shape[:2]))
+        for digest, raster in _hashed(files, track("measuring", files.paths))
+        if digest in files.training
+    ]
+    if not sides:
+        raise SarError(_MISSING)
+    return round(statistics.median_low(sides))
+
+
+def _turns(spec: ChipSpec, windows: Tensor) -> int | None:
+    degrees = spec.input_direction
+    if spec.range_direction is None:  # format 1 did not record it
+        degrees = shadow_direction(np.asarray(windows[:_SAMPLE, 0]))
+    return None if degrees is None or degrees % 90 else round(degrees / 90)

@@ -1,0 +1,21 @@
+"""Set the finder's threshold on the held-out chips."""
+
+import math
+
+import torch
+
+from sar_train.finder.learning import peaks
+from sar_train.finder.network import FinderNetwork
+from sar_train.finder.pasting import Paster
+
+KEEP = 0.9
+_IMAGES = 32
+
+
+@torch.no_grad()
+def set_threshold(network: FinderNetwork, paster: Paster, pastes: int) -> float:
+    """The objectness that `KEEP` of the paster's chips reach, each pasted about equally often."""
+    picks = torch.arange(_IMAGES * math.ceil(pastes / _IMAGES)) % paster.chips
+    batches = (paster.paste(part[:, None]) for part in picks.split(_IMAGES))
+    logits = torch.cat([peaks(network.cells(pasted.images), pasted) for pasted in batches])
+    return float(logits.quantile(1 - KEEP).sigmoid())
