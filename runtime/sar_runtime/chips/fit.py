@@ -71,13 +71,15 @@ def _band(pixels: Pixels, spec: ChipSpec, options: ReadOptions, warp: Warp) -> P
     if pixels.ndim == 2 or pixels.shape[2] == 1:  # Training's band is no demand on these.
         return one_band(pixels, options)
     options = as_trained(options, spec)
-    if options.band or options.iq or spec.fit != "crop":
+    try:
         return one_band(pixels, options)
+    except InvalidChipError:
+        if spec.fit != "crop":
+            raise
     # A mark in colour is no matter where the model does not look.
     side = max(warp.extent((spec.size, spec.size))) if warp.resamples else spec.size
     top, left = (max(0, (length - side) // 2) for length in pixels.shape[:2])
-    one_band(pixels[top : len(pixels) - top, left : pixels.shape[1] - left], options)
-    return pixels[..., 0]
+    return one_band(pixels[top : len(pixels) - top, left : pixels.shape[1] - left], options)
 
 
 def _fit(

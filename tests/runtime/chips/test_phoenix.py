@@ -44,9 +44,9 @@ def test_magnitudes_are_amplitude_whatever_the_scale(dtype, native, path, chip, 
 
 
 def test_spacings_are_compared_if_both_are_stated(path, chip, one):
-    spec = ChipSpec(64, pixel_spacing=1)
+    spec = ChipSpec(64, pixel_spacing=0.05)
     path.write_bytes(phoenix(chip))
-    with pytest.raises(InvalidChipError, match=r"0.202×0.203 m and the model's is 1 m"):
+    with pytest.raises(InvalidChipError, match=r"0.202×0.203 m and the model's is 0.05 m"):
         one(path, spec)
     path.write_bytes(phoenix(chip, RangePixelSpacing=""))
     assert one(path, spec).shape == (64, 64)

@@ -1,0 +1,1 @@
+"""Scan whole scenes: tiles, finding, merging and map coordinates."""
