@@ -2,7 +2,8 @@
 
 python -m benchmarks.geometry model.onnx DATA
 
-The model must record a pixel spacing. DATA holds sar-ood/ and conditions/.
+The model must record a pixel spacing, and the geo extra is needed.
+DATA holds sar-ood/ and conditions/.
 """
 
 import time
@@ -15,9 +16,10 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from rasterio import Affine, MemoryFile
 
 from sar_calib import diagnose
-from sar_runtime import Recognizer
+from sar_runtime import ReadOptions, Recognizer
 from sar_runtime.chips import find_files
 from sar_runtime.cli.console import Command, print_table
 from sar_runtime.cli.options import FOLDER
@@ -67,6 +69,23 @@ def cases(spacing: float) -> Iterator[Case]:
     yield "8-bit decibels", decibels, {"db_range": 48}
 
 
+def geotiff(chip: Pixels, spacing: float, options: dict[str, Any]) -> bytes:
+    """The chip on a UTM grid that states what `options` say, with shadows to the north."""
+    turn = ReadOptions(**options).range_direction or 0
+    spacing = options.get("pixel_spacing") or spacing / options.get("zoom", 1)
+    across = -spacing if options.get("mirrored") else spacing
+    grid = (
+        Affine.translation(5e5, 4e6)
+        * Affine.scale(across, -spacing)
+        * Affine.rotation(-float(turn))
+    )
+    layout = {"height": chip.shape[0], "width": chip.shape[1], "count": 1, "dtype": chip.dtype}
+    with MemoryFile() as file:
+        with file.open(driver="GTiff", crs="EPSG:32633", transform=grid, **layout) as image:
+            image.write(chip, 1)
+        return bytes(file.read())
+
+
 @click.command(cls=Command, help=__doc__)
 @click.argument("model")
 @click.argument("data", type=FOLDER)
@@ -79,7 +98,7 @@ def main(model: str, data: Path, seed: int) -> None:
     images = [Image.open(p).convert("L") for p in paths if p.parent.name in description.classes]
     rng = np.random.default_rng(seed)
 
-    def kept(chips: Sequence[Pixels], options: dict[str, Any]) -> str:
+    def kept(chips: Sequence[Pixels | bytes], options: dict[str, Any]) -> str:
         with Recognizer(model, **options) as recognizer:
             return (
                 f"{np.mean([r.decision == 'known' for r in recognizer.predict_batch(chips)]):.1%}"
@@ -96,14 +115,18 @@ def main(model: str, data: Path, seed: int) -> None:
             return ["nothing fits", "-", seconds]
         return [" ".join(found.flags or ["as they are"]), kept(chips, found.options), seconds]
 
-    rows = []
-    for name, change, options in cases(spacing_pair(description.chip.pixel_spacing)[0]):
+    rows, spacing = [], spacing_pair(description.chip.pixel_spacing)[0]
+    for name, change, options in cases(spacing):
         chips = list(map(change, images))
-        rows.append([name, kept(chips, {}), kept(chips, options), *diagnosed(chips)])
+        geometric = not options.keys() & {"scale", "db_range"}
+        stated = kept([geotiff(chip, spacing, options) for chip in chips], {}) if geometric else "-"
+        rows.append([name, kept(chips, {}), kept(chips, options), stated, *diagnosed(chips)])
     for folder in _UNKNOWN:
         chips = [np.asarray(Image.open(path).convert("L")) for path in find_files(data / folder)]
-        rows.append([Path(folder).name, kept(chips, {}), "-", *diagnosed(chips)])
-    print_table(["chips", "kept", "kept if told", "diagnose says", "kept then", "seconds"], rows)
+        rows.append([Path(folder).name, kept(chips, {}), "-", "-", *diagnosed(chips)])
+    print_table(
+        ["chips", "kept", "by option", "by GeoTIFF", "diagnose says", "kept then", "seconds"], rows
+    )
 
 
 if __name__ == "__main__":

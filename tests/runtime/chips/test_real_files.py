@@ -4,7 +4,7 @@ import tifffile
 from PIL import Image
 
 from sar_runtime import Recognizer
-from sar_runtime.chips import ReadOptions, find_files, labelled_files, read_rasters
+from sar_runtime.chips import ReadOptions, find_files, labelled_files, load_chips, read_rasters
 from sar_runtime.chips.layout import one_band
 from sar_runtime.chips.load import open_windows
 from sar_runtime.description import ChipSpec
@@ -144,3 +144,25 @@ def test_a_model_gives_every_lossless_form_one_result(demo, model, tmp_path):
     for result in others:
         assert (result.decision, result.best_class) == (first.decision, first.best_class)
         assert result.score == pytest.approx(first.score, rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "columns"),
+    [
+        ("rgb_one_red_corner.png", {}, 0),
+        ("one_nan_undeclared.tif", {}, 0),
+        ("transposed.png", {"range_direction": "left", "mirrored": True}, 0),
+        ("db_8bit.png", {"db_range": 48}, 0),
+        ("zero_edge_8px.png", {}, 8),
+        ("edge_nan_undeclared.tif", {}, 8),
+    ],
+)
+def test_awkward_pixels_are_fitted_as_the_references(name, options, columns, real_data):
+    def fitted(name, **options):
+        path = real_data / "formats/awkward" / name
+        ((_, chip),) = load_chips(path, ChipSpec(64, range_direction=0.0), ReadOptions(**options))
+        return chip
+
+    chip, reference = fitted(name, **options), fitted("reference.png")
+    assert np.corrcoef(chip[:, columns:].ravel(), reference[:, columns:].ravel())[0, 1] > 0.999
+    assert chip[:, :columns].all()

@@ -101,3 +101,11 @@ def test_the_missing_extra_is_named(path, one, monkeypatch):
 def test_rows_run_south_and_columns_east_in_a_view_from_above(east, mirrored, path, raster):
     write(path, bytes(80 * 72 * 4), "RE16I_IM16I", east=east)
     assert (raster(path).direction, raster(path).mirrored) == (180, mirrored)
+
+
+def test_a_sicd_is_turned_and_resampled_for_the_model(path, one):
+    pixels = np.ones((80, 72, 2), ">f4")
+    pixels[49:51, 40:42] = 50  # 5 m down and 3 m to the right, so as far up and to the left
+    write(path, pixels.tobytes(), "RE32F_IM32F", east=1)
+    chip = one(path, ChipSpec(64, pixel_spacing=0.4, range_direction=0.0))
+    assert np.unravel_index(chip.argmax(), chip.shape) == (19, 24)
