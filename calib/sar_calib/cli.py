@@ -194,11 +194,16 @@ def diagnose(model: Path, inputs: Sequence[str], as_json: bool, **rest: Any) -> 
     elif found.flags is None:
         _echo(f"Nothing fits: {kept}, and at best {found.kept_after:.0%}.")
         _echo("They may be unknown targets, or from a sensor that needs a model of its own.")
+        _echo("Only square pixels were tried: for others, give --pixel-spacing ROWS,COLUMNS.")
     elif found.flags:
         _echo(f"Add: {shlex.join(found.flags)}")
         _echo(f"Then it keeps {found.kept_after:.0%}, where {kept}.")
     else:
         _echo(f"No option helps: {kept}.")
+    if found.flags is not None and found.kept_after < 0.7:
+        _echo(
+            "The rest may be other targets or looks, or lie another way: try parts of the folder."
+        )
 
 
 def _echo(line: str) -> None:

@@ -31,6 +31,8 @@ _FEWEST, _SCOUTS, _FINALISTS = 10, 8, 6
 _ZOOMS = (0.55, 0.67, 0.82, 1.0, 1.22, 1.5, 1.85, 2.3, 3.0, 4.0)
 """A model still answers a tenth away from the true size, and 20° away from the true direction."""
 _DB_RANGES = (25.0, 35.0, 50.0, 70.0)
+_SOME, _MOST = 0.2, 0.6
+"""Shares kept. Under the first, the chips are taken for unknown targets."""
 _CLEAR = 2.0
 """How many standard errors an option must raise the scores by."""
 Reading = dict[str, Any]
@@ -118,11 +120,12 @@ class _Search:
             float(np.mean(is_known(self._scores(each), self._recognizer.threshold.value)))
             for each in ({}, best)
         )
-        # Other builds and steeper looks are kept less often, but no reading mends that.
-        fits = after >= (0.5 if best else 0.2)
-        return Diagnosis(
-            self._as_options(best) if fits else None, len(self._rasters), before, after
-        )
+        # Other builds and steeper looks are kept less often. Some reading always keeps a few more
+        # of those, and is no finding unless it mends them.
+        if before >= _SOME and after < max(_MOST, before):
+            best, after = {}, before
+        options = self._as_options(best) if after >= _SOME else None
+        return Diagnosis(options, len(self._rasters), before, after)
 
     def _lies(self) -> Iterator[Reading]:
         """Every direction and size, in coarse steps. Mirroring changes too little to matter yet."""

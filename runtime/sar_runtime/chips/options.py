@@ -63,6 +63,13 @@ class ReadOptions:
                 f"the model records no pixel spacing to compare with: give {option('zoom')}, the "
                 "training chips' spacing divided by these chips'"
             )
+        if spec.range_direction == "unknown" and self.range_direction not in (None, "unknown"):
+            raise SarError(
+                f"the model was trained with no range direction, so leave out "
+                f"{option('range_direction')}, or give it to training"
+            )
+        if self.zoom and spec.fit == "resize":
+            raise SarError(f"the model resizes whole chips, so {option('zoom')} changes nothing")
 
 
 @functools.lru_cache(64)

@@ -64,6 +64,7 @@ def _facts(file: ModelFile) -> list[tuple[str, str]]:
     )
     told = {"band": chip.band, "variable": chip.variable, "dB from black to white": chip.db_range}
     files = [f"range direction {direction}", *["mirrored"] * chip.mirrored, *["I and Q"] * chip.iq]
+    files += ["turned map grids as they are stored"] * (not chip.north_up)
     files += [f"{name} {value}" for name, value in told.items() if value]
     levels = ", 8-bit only" * chip.eight_bit
     sure = f"with confidence {threshold.confidence:g}" if threshold.confidence else "on average"

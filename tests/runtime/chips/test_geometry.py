@@ -76,6 +76,8 @@ def test_a_turned_map_grid_is_made_north_up_unless_training_took_it_as_stored():
 def test_a_model_without_a_direction_turns_nothing():
     spec = replace(SPEC, range_direction="unknown")
     assert_upright(fit_raster(Raster(view(), direction=180), spec, ReadOptions()))
+    with pytest.raises(SarError, match="trained with no range direction"):
+        ReadOptions(range_direction="down").require_fit_for(spec)
 
 
 def test_a_model_that_records_nothing_obeys_options_alone_and_says_so(caplog):

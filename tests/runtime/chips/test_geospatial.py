@@ -306,3 +306,15 @@ def test_without_the_extra_only_plain_tiffs_are_read(tmp_path, chip):
     lines = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).splitlines()
     assert ["'geo' extra" in line for line in lines] == [True, True, True, False]
     assert lines[3] == "(80, 72, 1)"
+
+
+@pytest.mark.parametrize("step", [2, 0.2])
+def test_rows_that_count_up_from_the_first_pixel_are_no_south_up_grid(step, path, chip, raster):
+    write(path, chip, crs=None, transform=Affine.scale(step))
+    assert np.array_equal(np.squeeze(raster(path).pixels), chip)
+
+
+def test_a_sheared_grid_is_refused(path, chip, raster):
+    write(path, chip, crs="EPSG:32633", transform=Affine(0.2, 0.1, 5e5, 0, -0.2, 4e6))
+    with pytest.raises(InvalidChipError, match="sheared"):
+        raster(path)

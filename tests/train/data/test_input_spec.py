@@ -69,3 +69,19 @@ def test_nothing_that_training_was_told_is_told_again(small, tmp_path):
     assert len(results) == 72
     assert {result.error for result in results} == {None}
     assert "10 m" in Recognizer(model, pixel_spacing=10).predict(power).error
+
+
+@pytest.mark.parametrize("follows_the_radar", [False, True])
+def test_turned_grids_count_in_the_view_where_their_shadows_agree(small, follows_the_radar):
+    rasterio = pytest.importorskip("rasterio")
+    for number, path in enumerate(sorted(small.glob("*/*"))):
+        turn = 30 * (number % 2)
+        pixels = np.asarray(Image.open(path).rotate(0 if follows_the_radar else -turn))
+        grid = rasterio.Affine(0.2, 0, 5e5, 0, -0.2, 4e6) * rasterio.Affine.rotation(-turn)
+        with rasterio.open(
+            path.with_suffix(".tif"), "w", "GTiff", 96, 96, 1, "EPSG:32633", grid, "uint8"
+        ) as file:
+            file.write(pixels, 1)
+    spec = describe_input(ChipSpec(64), list(map(str, small.glob("*/*.tif"))), ReadOptions())
+    assert (spec.range_direction, spec.pixel_spacing) == (0, 0.2)
+    assert spec.north_up != follows_the_radar

@@ -14,11 +14,12 @@ from sar_runtime.chips import ReadOptions, fit_raster, read_rasters
 from sar_runtime.chips.readers import Raster
 from sar_runtime.description import ChipSpec, Direction, Spacing, direction_text, spacing_text
 from sar_runtime.errors import InvalidChipError, SarError, option
-from sar_train.data.shadows import shadow_direction
+from sar_train.data.shadows import find_shadows
 
 _log = logging.getLogger(__name__)
 _SAMPLE = 200
-_TOLD, _STATED = "as given", "from the files"
+_TOLD, _STATED, _SHADOWS = "as given", "from the files", "from the chips' shadows"
+_ALIKE = 0.02
 
 
 def describe_input(
@@ -54,6 +55,7 @@ def describe_input(
         if read.range_direction is not None:
             raise SarError(f"for an imported network, {option('range_direction')} lies on an axis")
         direction = "unknown"
+    source += "" if north_up else ", in turned map grids as they are stored"
     band = f", band {spec.band}" if spec.band else ""
     _log.info(
         f"input: {spec.scale}{band}{', mirrored' * spec.mirrored}; "
@@ -80,15 +82,22 @@ def _direction(
     turned_grids = any(raster.north for raster in silent)
     if (told := read.range_direction) is not None:
         return "unknown" if isinstance(told, str) else told, not turned_grids, _TOLD
-    # First as the pixels are stored, which needs no resampling.
-    for north_up in (False, True)[: 1 + turned_grids]:
+    views = {}
+    for north_up in (True, False)[: 1 + turned_grids]:
         upright = replace(spec, range_direction=0.0, north_up=north_up)
         chips = []
         for raster in silent:
             with suppress(InvalidChipError):
                 chips.append(fit_raster(raster, upright, read, quiet=True))
-        if chips and (degrees := shadow_direction(np.stack(chips))) is not None:
-            return degrees, north_up or not turned_grids, "from the chips' shadows"
+        if chips and (shadows := find_shadows(np.stack(chips))):
+            views[north_up] = shadows
+    # Grids that were turned to follow the radar have their shadows along an axis, as stored.
+    stored, mapped = views.get(False), views.get(True)
+    along_an_axis = stored and not stored.degrees % 90
+    if stored and (not mapped or (along_an_axis and stored.agreement > mapped.agreement - _ALIKE)):
+        return stored.degrees, False, _SHADOWS
+    if mapped:
+        return mapped.degrees, True, _SHADOWS
     stated = [raster.direction for raster in rasters if raster.direction is not None]
     if len(stated) > len(silent):
         return statistics.mode(stated), True, _STATED

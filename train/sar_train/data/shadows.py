@@ -1,6 +1,7 @@
 """Find the range direction from the chips: a target's shadow falls away from the radar."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,15 @@ _NEAR_AN_AXIS = 15
 """Degrees. Products have range along an axis, and a target's own shape tilts its shadow."""
 
 
-def shadow_direction(chips: Floats) -> float | None:
-    """Degrees clockwise from up, from N×H×H amplitudes. None if there are none or they differ."""
+class Shadows(NamedTuple):
+    degrees: float
+    """Clockwise from up."""
+    agreement: float
+    """From 0 to 1, where all fall one way."""
+
+
+def find_shadows(chips: Floats) -> Shadows | None:
+    """In N×H×H amplitudes. None if there are none, or they fall several ways."""
     count, cell = len(chips), max(1, chips.shape[-1] // _CELLS)
     cells = chips.shape[-1] // cell
     start = (chips.shape[-1] - cells * cell) // 2
@@ -38,4 +46,4 @@ def shadow_direction(chips: Floats) -> float | None:
     slanted = abs(degrees - nearest) > _NEAR_AN_AXIS
     if abs(mean) < max(_SLANTED_AGREEMENT if slanted else _AGREEMENT, 2.5 / math.sqrt(count)):
         return None
-    return float(round(degrees) if slanted else nearest) % 360
+    return Shadows(float(round(degrees) if slanted else nearest) % 360, abs(mean))

@@ -19,7 +19,7 @@ from sar_runtime.chips.readers import Raster
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError, SarError
 from sar_runtime.progress import track
-from sar_train.data.shadows import shadow_direction
+from sar_train.data.shadows import find_shadows
 from sar_train.finder.network import pooling
 
 _MOST, _SAMPLE = 4000, 200
@@ -100,5 +100,6 @@ def _typical_side(files: ChipFiles) -> int:
 def _turns(spec: ChipSpec, windows: Tensor) -> int | None:
     degrees = spec.input_direction
     if spec.range_direction is None:  # format 1 did not record it
-        degrees = shadow_direction(np.asarray(windows[:_SAMPLE, 0]))
+        shadows = find_shadows(np.asarray(windows[:_SAMPLE, 0]))
+        degrees = shadows.degrees if shadows else None
     return None if degrees is None or degrees % 90 else round(degrees / 90)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from rasterio import warp
 from rasterio.crs import CRS
 
+from sar_runtime.errors import InvalidChipError
+
 Doubles = NDArray[np.float64]
 
 _RADIUS, _ECCENTRICITY_SQUARED = 6_378_137.0, 6.694_379_99e-3
@@ -49,7 +51,10 @@ def is_true(transform: Any, crs: CRS | None, shape: tuple[int, int]) -> bool:
     if crs and crs.is_geographic:
         latitude = y + (d * shape[1] + e * shape[0]) / 2
         return not counts_pixels and abs(latitude * crs.units_factor[1]) < math.pi / 2
-    return not (counts_pixels and (not crs or max(abs(x), abs(y)) <= max(shape)))
+    if not crs:  # Also a reduced image's, or metres from the first pixel: rows that count upward.
+        at_origin = max(abs(x), abs(y)) <= max(shape) * max(abs(a), abs(e))
+        return not (counts_pixels or (at_origin and b == d == 0 and e > 0))
+    return not (counts_pixels and max(abs(x), abs(y)) <= max(shape))
 
 
 def flips(transform: Any) -> tuple[bool, bool]:
@@ -66,18 +71,22 @@ def of_transform(transform: Any, crs: CRS | None, row: float, column: float) -> 
     a, b, x, d, e, y = transform[:6]
     steps = np.array([[a, b], [d, e]])
     lengths, spacing = np.hypot(*steps), None
+    sides = steps.T
     if crs:
         places = (np.array([[0, 0], [1, 0], [0, 1]]) + (column, row)) @ steps.T + (x, y)  # noqa: RUF005
         nominal = lengths * crs.units_factor[1]
         if crs.is_geographic or crs.is_projected:
             if (ground := _metres(places, crs)) is None:
                 return Geometry()
-            lengths = np.hypot(*ground[1:].T)
+            sides = ground[1:]
+            lengths = np.hypot(*sides.T)
             if crs.is_projected and np.allclose(lengths, nominal, rtol=_DISTORTION, atol=0):
                 lengths = nominal
             spacing = float(lengths[1]), float(lengths[0])
         elif crs.units_factor[0] != "unknown":
             spacing = float(nominal[1]), float(nominal[0])
+    if abs(sides[0] @ sides[1]) > _MAX_SHEAR * np.hypot(*sides.T).prod():
+        raise InvalidChipError("its grid is sheared: bring it to a square one, as gdalwarp does")
     right, down = np.linalg.solve(steps, (0, 1)) * lengths
     north = round(math.degrees(math.atan2(right, -down)), 3) % 360
     return Geometry(spacing, mirrored=False, north=north or None)
