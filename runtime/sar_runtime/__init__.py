@@ -19,6 +19,8 @@ __all__ = [
     "Recognizer",
     "Result",
     "SarError",
+    "SceneSummary",
+    "Target",
 ]
 
 if TYPE_CHECKING:
@@ -26,12 +28,15 @@ if TYPE_CHECKING:
     from sar_runtime.errors import BackendError, CheckError, InvalidChipError, ModelError, SarError
     from sar_runtime.recognizer import Recognizer
     from sar_runtime.result import Result
+    from sar_runtime.scenes.target import SceneSummary, Target
 else:
     __getattr__, __dir__ = public_names(
         __name__,
         {
             "Recognizer": "recognizer",
             "Result": "result",
+            "SceneSummary": "scenes.target",
+            "Target": "scenes.target",
             "ReadOptions": "chips",
             "SarError": "errors",
             "BackendError": "errors",

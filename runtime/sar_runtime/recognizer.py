@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,10 @@ from sar_runtime.errors import InvalidChipError, SarError
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.threshold import is_known
 from sar_runtime.result import Result
+
+if TYPE_CHECKING:
+    from sar_runtime.scenes.sources import Scenes
+    from sar_runtime.scenes.target import SceneSummary, Target
 
 BATCH = 32
 MAX_BATCH = 4096
@@ -84,11 +88,23 @@ class Recognizer:
             "cache": None if cache is None else os.fspath(cache),
         }
         self._portable = PortableBackend(self.model, backend, settings)
+        self._settings = settings
+        self._finder: PortableBackend | None = None
 
     @property
     def backend(self) -> Backend:
         """The back end that runs the graph in this process."""
         return self._portable.get()
+
+    @property
+    def finder(self) -> Backend:
+        """The back end that runs the finder. It opens on first use, or raises ModelError."""
+        if self._finder is None:
+            # Tiles side by side use the cores better than threads within one tile do.
+            alone = {"threads": 1} if self.backend.concurrent else {}
+            settings = self._settings | alone
+            self._finder = PortableBackend(self.model.finder(), self.backend.name, settings)
+        return self._finder.get()
 
     def predict(self, chip: Chip) -> Result:
         """Judge one H×W chip, or a file with one chip in it: its path, its bytes, or open.
@@ -108,6 +124,29 @@ class Recognizer:
     def predict_files(self, paths: Files, skipped: Skipped | None = None) -> Iterator[Result]:
         """Judge every chip in these files and folders, in order, a batch at a time."""
         return chain.from_iterable(self.predict_loaded(self.load(paths, skipped)))
+
+    def scan(
+        self,
+        scenes: "Scenes",
+        *,
+        objectness: float | None = None,
+        chips: bool = False,
+        workers: int | None = None,
+        on_scene: "Callable[[SceneSummary], None] | None" = None,
+        skipped: Skipped | None = None,
+    ) -> "Iterator[Target]":
+        """Find and judge the targets in a file, a folder or an array, or in several of those.
+
+        A bad scene gives one `invalid` target. `objectness` replaces the finder's threshold,
+        `chips` gives each target its pixels, and `workers` is the number of threads (default:
+        the usable cores). `on_scene` is called after each scene's last target.
+        """
+        from sar_runtime.scenes.scanner import Scanner
+        from sar_runtime.scenes.sources import open_scenes
+
+        scanner = Scanner(self, objectness, chips, workers, on_scene)
+        sources = open_scenes(scenes, self.description.chip, self.options, skipped)
+        return chain.from_iterable(scanner.scan(sources))
 
     def load(self, paths: Files, skipped: Skipped | None = None) -> Iterator[Loaded]:
         """Read and fit the chips in files and folders. Every path gives a chip or a fault.
@@ -197,6 +236,8 @@ class Recognizer:
     def close(self) -> None:
         """Free the back end. Closing twice is harmless."""
         self._portable.close()
+        if self._finder:
+            self._finder.close()
 
     def __enter__(self) -> "Recognizer":
         return self

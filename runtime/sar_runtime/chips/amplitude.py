@@ -20,6 +20,8 @@ MIN_DECIBELS = 3
 """Speckle alone spans far more."""
 _UNDERSHOOT = 0.25
 """Of the peak: how far cubic resampling or noise removal may leave a pixel below zero."""
+_SAMPLE = 4096
+"""Pixels of a scene's window by which its scale is checked."""
 MAX_NO_DATA = 0.1
 """The share of a chip's centre, where the target is, that may be no-data."""
 
@@ -50,26 +52,72 @@ def to_amplitude(
             _check_centre(missing[judged])
             values[missing] = np.nan
             seen = seen[~missing[judged]]
-        peak = stored_peak = _checked_peak(seen, scale, pixels.dtype == np.uint8)
-        if scale == "db" and pixels.dtype == np.uint8:
-            step = _decibels_a_level(db_range)
-            values, peak = values * step, peak * step
-        elif scale != "db":
-            values[(values < 0) & (values >= -_UNDERSHOOT * peak)] = 0
-        if scale == "db":
-            values = 10 ** ((values - peak) / 20)
-        else:
-            if scale == "power":
-                values, peak = np.sqrt(values), math.sqrt(peak)
-            elif scale == "sqrt":
-                values, peak = np.sign(values) * np.square(values / peak), 1.0
-            if not MIN_PEAK <= peak <= MAX_PEAK:
-                values = np.ldexp(values, -math.frexp(peak)[1])
+        peak = _checked_peak(seen, scale, pixels.dtype == np.uint8)
+        values = _linear(values, peak, scale, pixels.dtype == np.uint8, db_range)
         amplitude = values.astype(np.float32)
         amplitude[(amplitude < 0) | (amplitude > MAX_PEAK**2)] = np.nan
     if np.fmin.reduce(amplitude[judged], None) == np.fmax.reduce(amplitude[judged], None):
-        raise _constant(stored_peak)  # its pixels differed by less than float32 can tell
+        raise _constant(peak)  # its pixels differed by less than float32 can tell
     return amplitude
+
+
+def scene_amplitude(pixels: Pixels, scale: Scale, db_range: float | None = None) -> Floats | None:
+    """A window of a scene as `to_amplitude` gives a chip, or None if it shows nothing.
+
+    It works in float32 where that is exact enough, and any share of it may be no-data.
+    """
+    with np.errstate(all="ignore"):
+        values, levels = np.asarray(pixels), pixels.dtype == np.uint8
+        if values.dtype.kind == "c":
+            values, scale = np.abs(values), "amplitude"
+        low, high = values.min(), values.max()
+        if low == high:
+            return None
+        missing = np.ma.getmask(pixels)
+        if not (np.isfinite(low) and np.isfinite(high)):
+            missing = missing | ~np.isfinite(values)
+        if not low > 0 and (border := zero_border(values, chip=False)).any():
+            missing = missing | border
+        values = values.astype(np.float64 if values.dtype.itemsize > 4 else np.float32)
+        seen = values
+        if missing.any():
+            seen = values[~missing]
+            values[missing] = np.nan
+            low, high = (seen.min(), seen.max()) if seen.size else (0, 0)
+            if low == high:
+                return None
+        # A sliver at a border is too little to doubt the scale by.
+        if (scale == "db" or low < 0) and seen.size >= _SAMPLE:
+            sample = seen.ravel()[:: seen.size // _SAMPLE]
+            _checked_peak(np.append(sample, [low, high]), scale, levels)
+        if scale != "db" and low < 0:
+            if high <= 0:
+                return None
+            values[values < 0] = 0
+        if scale != "amplitude" or not MIN_PEAK <= high <= MAX_PEAK:
+            values = _linear(values, float(high), scale, levels, db_range)
+        return values.astype(np.float32, copy=False)
+
+
+def _linear(
+    values: Pixels, peak: float, scale: Scale, levels: bool, db_range: float | None
+) -> Pixels:
+    """Floats of any scale as amplitude, at a gain that is safe. `values` may be changed."""
+    if scale == "db" and levels:
+        step = _decibels_a_level(db_range)
+        values, peak = values * step, peak * step
+    elif scale != "db":
+        values[(values < 0) & (values >= -_UNDERSHOOT * peak)] = 0
+    if scale == "db":
+        values = 10 ** ((values - peak) / 20)
+    else:
+        if scale == "power":
+            values, peak = np.sqrt(values), math.sqrt(peak)
+        elif scale == "sqrt":
+            values, peak = np.sign(values) * np.square(values / peak), 1.0
+        if not MIN_PEAK <= peak <= MAX_PEAK:
+            values = np.ldexp(values, -math.frexp(peak)[1])
+    return values
 
 
 def _constant(value: float) -> InvalidChipError:

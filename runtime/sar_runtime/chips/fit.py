@@ -91,7 +91,7 @@ def _fit(
     warp: Warp = UNMOVED,
 ) -> Floats:
     if spec.eight_bit:
-        _check_levels(band, scale, spec)
+        check_levels(band, scale, spec)
         scale = "amplitude"  # the levels go in as they are
     if warp is not UNMOVED:
         band = warp.orient(band)
@@ -141,7 +141,7 @@ def _plain_crop(band: Pixels, size: int) -> Floats | None:
     return chip if low or (at(0) and at(size - 1) and at(-size) and at(-1)) else None
 
 
-def _check_levels(band: Pixels, scale: Scale, spec: ChipSpec) -> None:
+def check_levels(band: Pixels, scale: Scale, spec: ChipSpec) -> None:
     if band.dtype != np.uint8:
         found = band.dtype.name
     elif scale != spec.scale:

@@ -3,9 +3,9 @@
 import io
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, TYPE_CHECKING, BinaryIO
+from typing import IO, TYPE_CHECKING, BinaryIO, TypeVar
 
 from sar_runtime.chips.amplitude import Floats
 from sar_runtime.chips.fit import fit_raster
@@ -36,6 +36,7 @@ ChipFile = str | os.PathLike[str] | Content
 Loaded = tuple[str, Floats | InvalidChipError]
 """A chip's name (its path, with an index if the file is a stack), and the chip or its fault."""
 
+_T = TypeVar("_T")
 # Opening a named pipe would otherwise wait for a writer.
 _NO_WAIT = getattr(os, "O_NONBLOCK", 0)
 _DRIVERS = {"TIFF": "GTiff", "JPEG 2000": "JP2OpenJPEG", "ENVI": "ENVI"}
@@ -53,7 +54,7 @@ def load_chips(
     path: ChipFile, spec: ChipSpec, options: ReadOptions, margin: int = 0
 ) -> Iterator[Loaded]:
     """Each chip in a file, fitted. A bad file or chip is yielded as its error, never raised."""
-    name = _name(path)
+    name = name_of(path)
     for label, raster in read_rasters(path, as_trained(options, spec)):
         yield name + label, _fitted(raster, spec, options, margin)
 
@@ -69,13 +70,22 @@ def load_array(name: str, array: Pixels, spec: ChipSpec, options: ReadOptions) -
 
 def read_rasters(path: ChipFile, options: ReadOptions) -> Iterator[NamedRaster]:
     """Each image in a file as it is stored, or its fault. There is always at least one."""
+    return read_images(path, options, reader)
+
+
+def read_images(
+    path: ChipFile,
+    options: ReadOptions,
+    reader: Callable[[Format], Callable[[BinaryIO, ReadOptions], Iterator[tuple[str, _T]]]],
+) -> Iterator[tuple[str, _T | InvalidChipError]]:
+    """As `read_rasters`, with the function that `reader` gives for the file's format."""
     kind = "image"
     try:
         if isinstance(path, str | os.PathLike) and (images := measurements(path)) is not None:
             if not images:
                 raise InvalidChipError("the Sentinel-1 product has no TIFF in measurement/")
             for image in images:
-                for label, raster in read_rasters(image, options):
+                for label, raster in read_images(image, options, reader):
                     yield f"[{image.stem}]{label}", raster
             return
         with _open(path) as file:
@@ -125,7 +135,7 @@ def is_content(value: object) -> bool:
     return isinstance(value, bytes | bytearray | memoryview) or hasattr(value, "read")
 
 
-def _name(source: ChipFile) -> str:
+def name_of(source: ChipFile) -> str:
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
     name = getattr(source, "name", None)

@@ -98,6 +98,13 @@ class Warp(NamedTuple):
         aspect = self.ours[1] / self.ours[0]
         return np.array([[cos, -sin * aspect], [sin / aspect, cos]])
 
+    @property
+    def steps(self) -> "np.typing.NDArray[np.float64]":
+        """From a step (row, column) in the output to the same step in the image as it came."""
+        turns = np.linalg.matrix_power(np.array([[0.0, -1.0], [1.0, 0.0]]), self.quarters)
+        steps: np.typing.NDArray[np.float64] = turns @ np.diag(self.zooms) @ self.matrix
+        return steps * [[1], [-1 if self.flip else 1]]
+
     def _upright(self, shape: Shape) -> list[float]:
         """The sides of the box around the turned output, in the model's pixels."""
         sides: list[float] = (np.abs(self.matrix) @ shape).tolist()

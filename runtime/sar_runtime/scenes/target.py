@@ -1,7 +1,9 @@
 """The answer for one object in a scene."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from typing import Any
 
+from sar_runtime.chips import Floats
 from sar_runtime.result import Result
 
 
@@ -17,3 +19,26 @@ class Target(Result):
     longitude: float | None = None
     """In degrees, WGS 84. None without georeferencing."""
     latitude: float | None = None
+    chip_file: str | None = None
+    """Where its chip was saved."""
+    chip: Floats | None = field(default=None, repr=False, compare=False)
+    """If asked for: the amplitude that was judged, as the model's input lies, with a margin."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field but `chip`, in plain values that `json.dumps` takes."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "chip"}
+
+
+@dataclass(slots=True)
+class SceneSummary:
+    """What was searched of one scene."""
+
+    path: str
+    shape: tuple[int, int] = (0, 0)
+    pixels: int = 0
+    """Those that hold data and are not masked. Within a rim of one pixel if it was resampled."""
+    km2: float | None = None
+    """Their area, if an option, the file or else the model gives a spacing."""
+    targets: int = 0
+    error: str | None = None
+    """Why it was given up, perhaps after some targets."""

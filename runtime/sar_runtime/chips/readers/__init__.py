@@ -7,13 +7,16 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from sar_runtime.chips.layout import Pixels
 from sar_runtime.chips.options import ReadOptions
 from sar_runtime.chips.readers.beside import has_envi_header
 from sar_runtime.description import Scale
 from sar_runtime.errors import InvalidChipError
+
+if TYPE_CHECKING:
+    from sar_runtime.chips.readers.windows import NamedWindows
 
 
 class Raster(NamedTuple):
@@ -88,6 +91,13 @@ def reader(row: Format) -> Read:
     """A format's `read`. Its libraries are imported only once such a file turns up."""
     read: Read = importlib.import_module(f"{__name__}.{row.module}").read
     return read
+
+
+def window_reader(
+    row: Format,
+) -> "Callable[[BinaryIO, ReadOptions], Iterator[NamedWindows]] | None":
+    """A format's `windows`, which is as `read` for images of any size, if it has one."""
+    return getattr(importlib.import_module(f"{__name__}.{row.module}"), "windows", None)
 
 
 @contextlib.contextmanager

@@ -16,6 +16,7 @@ from sar_runtime.chips.layout import Pixels
 from sar_runtime.chips.limits import check_bytes, check_image
 from sar_runtime.chips.options import ReadOptions
 from sar_runtime.chips.readers import Raster, beside, needing, picture
+from sar_runtime.chips.readers.windows import Windows
 from sar_runtime.description import Scale
 from sar_runtime.errors import InvalidChipError
 
@@ -45,6 +46,18 @@ def read_chip(file: BinaryIO, driver: str, options: ReadOptions, page: int = 0) 
     with open_image(file, driver, options, page) as image:
         check_image(*image.shape, options)
         return image.read()
+
+
+def windows(file: BinaryIO, driver: str, options: ReadOptions, page: int = 0) -> Iterator[Windows]:
+    """The one image, which is open until the next is asked for."""
+    with open_image(file, driver, options, page) as image:
+
+        def read(rows: slice, columns: slice) -> Raster:
+            # No block is read twice, and GDAL would keep them in 5% of the machine's memory.
+            with rasterio.Env(session=DummySession(), GDAL_CACHEMAX=_STRIP_BYTES):
+                return image.read(rows, columns)
+
+        yield Windows(image.shape, read, image.block_rows, image)
 
 
 @contextmanager
@@ -98,6 +111,7 @@ class GeoImage:
         self._stated: grid.Geometry | None = None
         self._pixel_bytes = _pixel_bytes(dataset)
         height, width = dataset.block_shapes[0]
+        self.block_rows: int = height
         # GDAL reads a strip that is too large by its rows, and reports those as the blocks.
         check_bytes(height * width * self._pixel_bytes, "one tile")
         self._structure = dataset.tags(ns="IMAGE_STRUCTURE")

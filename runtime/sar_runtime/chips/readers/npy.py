@@ -9,10 +9,25 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy_format
 
-from sar_runtime.chips.layout import Pixels, Shape, bands_last, chips_in, counts_first, is_stack
+from sar_runtime.chips.layout import (
+    Pixels,
+    Shape,
+    bands_last,
+    check_type,
+    chips_in,
+    counts_first,
+    is_stack,
+)
 from sar_runtime.chips.limits import MAX_BYTES, check_bytes
 from sar_runtime.chips.options import ReadOptions
 from sar_runtime.chips.readers import NamedRaster, Raster, fault
+from sar_runtime.chips.readers.windows import (
+    NamedWindows,
+    Windows,
+    read_stored,
+    require_length,
+    scenes_in,
+)
 from sar_runtime.errors import InvalidChipError
 
 MAX_HEADER = 10_000
@@ -36,6 +51,40 @@ class Header(NamedTuple):
 
 def read(file: IO[bytes], options: ReadOptions) -> Iterator[NamedRaster]:
     return read_body(file, read_header(file), options)
+
+
+def windows(file: IO[bytes], options: ReadOptions) -> Iterator[NamedWindows]:
+    header = read_header(file)
+    start, item = file.tell(), header.dtype.itemsize
+    check_type(header.dtype)
+    require_length(file, start + header.size)
+    # It has no pixels, but its views tell where each scene's lie in the file.
+    steps = np.cumprod([item, *header.shape[:: 1 if header.fortran else -1]])[:-1]
+    steps = steps[:: 1 if header.fortran else -1].tolist()
+    outline = np.lib.stride_tricks.as_strided(np.empty(1, header.dtype), header.shape, steps)
+    for label, view in scenes_in(outline):
+        read = functools.partial(_window, file, start, view.ctypes.data - outline.ctypes.data, view)
+        yield label, Windows((view.shape[0], view.shape[1]), read, 1)
+
+
+def _window(file: IO[bytes], start: int, offset: int, view: Pixels, *where: slice) -> Raster:
+    """Of the scene that lies `offset` bytes after the array's `start`, as `view` does."""
+    shape, steps, dtype = view.shape, view.strides, view.dtype
+    order = -1 if steps[0] < steps[1] else 1
+    across = min(steps[:2])
+    # What lies between one pixel and the next is read too: other bands, or other scenes.
+    stored = (*shape[:2][::order], across // dtype.itemsize)
+    bands = [band * steps[2] for band in range(shape[2])] if len(shape) == 3 else [0]
+    planes: dict[int, Pixels] = {}
+    layers = []
+    for band in bands:
+        plane, rest = divmod(offset + band, across)
+        if plane not in planes:
+            at = start + plane * across
+            planes[plane] = read_stored(file, at, stored, dtype, *where[::order])
+        layers.append(planes[plane][..., rest // dtype.itemsize])
+    pixels = np.dstack(layers) if len(layers) > 1 else np.ascontiguousarray(layers[0])
+    return Raster(pixels.swapaxes(0, 1) if order < 0 else pixels)
 
 
 def read_header(stream: IO[bytes], start: bytes = b"") -> Header:

@@ -4,6 +4,7 @@ sarkit's own NitfReader takes neither version 0.4 nor 1.2.0, and needs a whole c
 geometry to hand over pixels. The pixel layout is the same in every version.
 """
 
+import functools
 import logging
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -14,6 +15,7 @@ import numpy as np
 from sar_runtime.chips.limits import check_bytes, check_image
 from sar_runtime.chips.options import ReadOptions
 from sar_runtime.chips.readers import NamedRaster, Raster, needing, stated_spacing
+from sar_runtime.chips.readers.windows import NamedWindows, Windows, read_stored
 from sar_runtime.errors import InvalidChipError
 
 # jbpy logs every blank header field.
@@ -29,6 +31,17 @@ class _Segment(NamedTuple):
 
 
 def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
+    image, pixel_bytes = _open(file)
+    check_image(*image.shape, options, pixel_bytes)
+    yield "", image.read(slice(0, image.shape[0]), slice(0, image.shape[1]))
+
+
+def windows(file: BinaryIO, options: ReadOptions) -> Iterator[NamedWindows]:
+    yield "", _open(file)[0]
+
+
+def _open(file: BinaryIO) -> tuple[Windows, int]:
+    """The image, and the bytes of one stored pixel."""
     with needing("sicd", "it is a NITF file, and may be a SICD", ", on Python 3.11 or later"):
         from jbpy.core import FileHeader, ImageSubheader
         from sarkit.sicd import PIXEL_TYPES
@@ -37,26 +50,43 @@ def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
     xml = _metadata(file, segments["DES"])
     height, width = (int(_text(xml, f"ImageData/Num{axis}") or "") for axis in ("Rows", "Cols"))
     dtype = PIXEL_TYPES[_text(xml, "ImageData/PixelType") or ""]["dtype"].newbyteorder(">")
-    check_image(height, width, options, dtype.itemsize)
-    images = segments["I"]
-    for image in images:
-        file.seek(image.header)
-        if cast(Any, ImageSubheader)("image").load(file)["IC"].value != "NC":
-            raise InvalidChipError("its pixels are compressed or masked, which SICD does not allow")
-    if sum(image.size for image in images) != height * width * dtype.itemsize:
-        raise ValueError(f"its image segments do not hold {height}×{width} px")
-    data = b"".join(_content(file, image) for image in images)
-    pixels = np.frombuffer(data, dtype).reshape(height, width)
-    if dtype.names == ("real", "imag"):
-        pixels = pixels["real"] + np.complex64(1j) * pixels["imag"]
-    elif dtype.names:
-        table = np.arange(256.0)
-        for entry in xml.iterfind("{*}ImageData/{*}AmpTable/{*}Amplitude"):
-            table[int(entry.attrib["index"])] = float(entry.text or "")
-        pixels = table[pixels["amp"]]
+    images, row_bytes = segments["I"], width * dtype.itemsize
+    table = np.arange(256.0)
+    for entry in xml.iterfind("{*}ImageData/{*}AmpTable/{*}Amplitude"):
+        table[int(entry.attrib["index"])] = float(entry.text or "")
     spacing = stated_spacing(_text(xml, "Grid/Row/SS"), _text(xml, "Grid/Col/SS"))
-    # The standard has range grow with the row.
-    yield "", Raster(pixels, "amplitude", spacing, direction=180.0, mirrored=_mirrored(xml))
+    mirrored = _mirrored(xml)
+
+    @functools.cache
+    def check_segments() -> None:
+        for image in images:
+            file.seek(image.header)
+            if cast(Any, ImageSubheader)("image").load(file)["IC"].value != "NC":
+                raise InvalidChipError(
+                    "its pixels are compressed or masked, which SICD does not allow"
+                )
+        sizes = [image.size for image in images]
+        if sum(sizes) != height * row_bytes or any(size % row_bytes for size in sizes):
+            raise ValueError(f"its image segments do not hold {height}×{width} px")
+
+    def read(rows: slice, columns: slice) -> Raster:
+        check_segments()
+        parts, top = [], 0
+        for image in images:
+            count = image.size // row_bytes
+            part = slice(max(rows.start - top, 0), min(rows.stop - top, count))
+            if part.start < part.stop:
+                parts.append(read_stored(file, image.data, (count, width), dtype, part, columns))
+            top += count
+        pixels = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if dtype.names == ("real", "imag"):
+            pixels = pixels["real"] + np.complex64(1j) * pixels["imag"]
+        elif dtype.names:
+            pixels = table[pixels["amp"]]
+        # The standard has range grow with the row.
+        return Raster(pixels, "amplitude", spacing, direction=180.0, mirrored=mirrored)
+
+    return Windows((height, width), read, 1, xml), dtype.itemsize
 
 
 def _mirrored(xml: ElementTree.Element) -> bool | None:

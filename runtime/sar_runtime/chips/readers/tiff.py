@@ -1,13 +1,26 @@
 """TIFF, through tifffile, or GDAL if it is geospatial. Each page is a chip, but no overview."""
 
+import io
 import json
 import logging
 import math
 from collections.abc import Iterator
-from typing import Any, BinaryIO, cast
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Annotated, Any, BinaryIO, cast
 
+import msgspec
 import numpy as np
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, SAMPLEFORMAT, TiffFile, TiffPage
+from tifffile import (
+    COMPRESSION,
+    EXTRASAMPLE,
+    PHOTOMETRIC,
+    SAMPLEFORMAT,
+    TiffFile,
+    TiffPage,
+    imwrite,
+)
 
 from sar_runtime.chips.layout import Pixels, check_type, chips_in, counts_first, is_stack
 from sar_runtime.chips.limits import check_bytes, check_image
@@ -20,6 +33,8 @@ from sar_runtime.chips.readers.picture import (
     upright,
     without_alpha,
 )
+from sar_runtime.chips.readers.windows import NamedWindows, Windows, read_stored
+from sar_runtime.description import METADATA_KEY, Scale
 from sar_runtime.errors import InvalidChipError
 
 # What tifffile logs about a damaged file would reach stderr beside the one-line result.
@@ -29,6 +44,10 @@ _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _GEO_TAGS = (33550, 33922, 34264, 34735, 42112, 42113)
 """GeoTIFF's pixel scale, tie points, transformation and keys, and GDAL's metadata and no-data."""
+_Metres = Annotated[float, msgspec.Meta(gt=0, lt=1e6)]
+_Degrees = Annotated[float, msgspec.Meta(ge=0, lt=360)]
+_Stated = tuple[Scale | None, tuple[_Metres, _Metres] | None, _Degrees | None, bool | None]
+"""The fields of `Raster` that `chip_file` notes."""
 
 
 def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
@@ -52,9 +71,103 @@ def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
                 if (side_files and not index) or _needs_gdal(page):
                     yield label, _through_gdal(file, page, options)
                 else:
-                    yield label, _raster(_stored(page, options), page, mask, options)
+                    stored, valid = _stored(page, options), _stored_mask(mask, options)
+                    yield label, _raster(stored, page, valid, options)
             except Exception as error:
                 yield label, fault(error, "TIFF")
+
+
+def windows(file: BinaryIO, options: ReadOptions) -> Iterator[NamedWindows]:
+    path = beside.local_path(file)
+    side_files = path is not None and beside.has_gdal_files(path)
+    with TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False) as tiff:
+        if not tiff.pages or _is_an_array(tiff):
+            file.seek(0)
+            for label, raster in read(file, options):
+                yield label, Windows.of(raster) if isinstance(raster, Raster) else raster
+            return
+        for index, (page, mask, last) in enumerate(_images(tiff)):
+            label = "" if last and not index else f"[{index}]"
+            geospatial = (side_files and not index) or _needs_gdal(page)
+            try:
+                for image in _page_windows(file, page, mask, geospatial, options):
+                    yield label, image
+            except Exception as error:
+                yield label, fault(error, "TIFF")
+
+
+def _is_an_array(tiff: TiffFile) -> bool:
+    """Whether its pages may be something else than its images."""
+    return _is_split(tiff.pages.first) or _planes(tiff, tiff.pages.first) > 1
+
+
+def _page_windows(
+    file: BinaryIO, page: TiffPage, mask: TiffPage | None, geospatial: bool, options: ReadOptions
+) -> Iterator[Windows]:
+    _check(page, None)
+    turned = page.tags.valueof(ORIENTATION) not in (None, 1)
+    if geospatial:
+        from sar_runtime.chips.readers import gdal
+
+        for image in gdal.windows(file, "GTiff", options, page.offset if page.index else 0):
+            if turned and not _has_grid(image.read(slice(0, 1), slice(0, 1))):
+                yield Windows.of(_through_gdal(file, page, options))
+            elif _has_only_a_unit(page):
+                yield replace(image, read=partial(_without_spacing, image))
+            else:
+                yield image
+    elif turned:
+        yield Windows.of(
+            _raster(_stored(page, options), page, _stored_mask(mask, options), options)
+        )
+    else:
+
+        def read(rows: slice, columns: slice) -> Raster:
+            valid = None if mask is None else _window(file, mask, rows, columns)
+            return _raster(_window(file, page, rows, columns), page, valid, options)
+
+        shape = page.imagelength, page.imagewidth
+        yield Windows(shape, read, 1 if page.is_final else _block(page)[0])
+
+
+def _without_spacing(image: Windows, rows: slice, columns: slice) -> Raster:
+    return image.read(rows, columns)._replace(spacing=None)
+
+
+def _block(page: TiffPage) -> tuple[int, int]:
+    if page.is_tiled:
+        return page.tilelength, page.tilewidth
+    return min(page.rowsperstrip or page.imagelength, page.imagelength), page.imagewidth
+
+
+def _window(file: BinaryIO, page: TiffPage, rows: slice, columns: slice) -> Pixels:
+    """As `_stored`, from only those strips or tiles that hold these rows and columns."""
+    planes, _, *shape = page.shaped
+    dtype = cast("np.dtype[Any]", page.dtype)
+    if page.is_final:
+        stored = dtype.newbyteorder(page.parent.byteorder)
+        starts = (page.dataoffsets[0] + plane * page.nbytes // planes for plane in range(planes))
+        parts = [read_stored(file, at, tuple(shape), stored, rows, columns) for at in starts]
+        return (parts[0] if planes == 1 else np.dstack(parts)).astype(dtype, copy=False)
+    height, width = _block(page)
+    down, across = -(-shape[0] // height), -(-shape[1] // width)
+    size = rows.stop - rows.start, columns.stop - columns.start
+    window = np.zeros((planes, 1, *size, shape[2]), dtype)
+    for plane, row, column in product(
+        range(planes),
+        range(rows.start // height, -(-rows.stop // height)),
+        range(columns.start // width, -(-columns.stop // width)),
+    ):
+        index = (plane * down + row) * across + column
+        file.seek(page.dataoffsets[index])
+        data = file.read(page.databytecounts[index]) or None
+        block = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
+        if block is not None:  # A sparse file leaves out blocks of zeros.
+            top, left = row * height - rows.start, column * width - columns.start
+            part = block[0, max(-top, 0) : size[0] - top, max(-left, 0) : size[1] - left]
+            top, left = max(top, 0), max(left, 0)
+            window[plane, 0, top : top + part.shape[0], left : left + part.shape[1]] = part
+    return window[0, 0] if planes == 1 else _interleaved(window)
 
 
 def _needs_gdal(page: TiffPage) -> bool:
@@ -73,9 +186,13 @@ def _through_gdal(file: BinaryIO, page: TiffPage, options: ReadOptions) -> Raste
     raster = gdal.read_chip(file, "GTiff", options, page.offset if page.index else 0)
     if _has_only_a_unit(page):
         raster = raster._replace(spacing=None)
-    if any(fact is not None for fact in (raster.spacing, raster.mirrored)):
+    if _has_grid(raster):
         return raster  # a GIS goes by the grid alone
     return raster._replace(pixels=upright(raster.pixels, page.tags.valueof(ORIENTATION)))
+
+
+def _has_grid(raster: Raster) -> bool:
+    return raster.spacing is not None or raster.mirrored is not None
 
 
 def _has_only_a_unit(page: TiffPage) -> bool:
@@ -93,12 +210,7 @@ def _array_as_pages(tiff: TiffFile, options: ReadOptions) -> Pixels | None:
 
     tifffile.imwrite and ImageJ split arrays into pages, and note the shape on the first.
     """
-    if not tiff.pages or (first := tiff.pages.first).samplesperpixel > 1:
-        return None
-    if note := _note(first):
-        if len(note["shape"]) != 3:
-            return None
-    elif not first.is_imagej or "channels=" not in first.description:
+    if not tiff.pages or not _is_split(tiff.pages.first):
         return None
     series, *others = tiff.series
     if others or series.ndim != 3:
@@ -109,6 +221,14 @@ def _array_as_pages(tiff: TiffFile, options: ReadOptions) -> Pixels | None:
     for page in series.pages:
         _check(cast(TiffPage, page).aspage(), options)
     return series.asarray(maxworkers=1)
+
+
+def _is_split(first: TiffPage) -> bool:
+    if first.samplesperpixel > 1:
+        return False
+    if note := _note(first):
+        return len(note["shape"]) == 3
+    return first.is_imagej and "channels=" in first.description
 
 
 def _note(page: TiffPage) -> dict[str, Any]:
@@ -175,15 +295,17 @@ def _check_end(tiff: TiffFile) -> None:
         raise ValueError("its later pages are missing")
 
 
-def _check(page: TiffPage, options: ReadOptions) -> None:
+def _check(page: TiffPage, options: ReadOptions | None) -> None:
+    """Without `options` the page is read by window, and may be of any size."""
     if page.dtype is None or page.imagedepth != 1:
         raise InvalidChipError("it is a TIFF volume, or has a sample type that is not read")
-    check_image(
-        page.imagelength, page.imagewidth, options, page.samplesperpixel * page.dtype.itemsize
-    )
+    if options:
+        pixel_bytes = page.samplesperpixel * page.dtype.itemsize
+        check_image(page.imagelength, page.imagewidth, options, pixel_bytes)
     if not page.is_mask:
         _check_colours(page, page.dtype)
-    check_bytes(math.prod(page.chunks) * page.dtype.itemsize, "one tile")
+    if options or not page.is_final:
+        check_bytes(math.prod(page.chunks) * page.dtype.itemsize, "one tile")
     # tifffile would put zeros in place of what is missing.
     ends = [a + b for a, b in zip(page.dataoffsets, page.databytecounts, strict=True)]
     if len(ends) < math.prod(page.chunked) or max(ends) > page.parent.filehandle.size:
@@ -196,20 +318,35 @@ def _stored(page: TiffPage, options: ReadOptions) -> Pixels:
     return _interleaved(page.asarray(squeeze=False, maxworkers=1))
 
 
+def _stored_mask(mask: TiffPage | None, options: ReadOptions) -> Pixels | None:
+    return None if mask is None else _stored(mask, options)
+
+
 def _interleaved(planes: Pixels) -> Pixels:
     return np.moveaxis(planes[:, 0], 0, 2).reshape(*planes.shape[2:4], -1)
 
 
-def _raster(stored: Pixels, page: TiffPage, mask: TiffPage | None, options: ReadOptions) -> Raster:
+def _raster(stored: Pixels, page: TiffPage, valid: Pixels | None, options: ReadOptions) -> Raster:
     declared = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA
     if declared and is_alpha(stored.dtype, stored.shape[2], options):
         stored = without_alpha(stored)
     missing = np.ma.getmaskarray(stored)
-    if mask is not None:
-        missing = missing | (_stored(mask, options) == 0)
+    if valid is not None:
+        missing = missing | (valid == 0)
     pixels = _brightness(np.asarray(stored), page)
     pixels = masked(pixels, np.broadcast_to(missing, pixels.shape))
-    return Raster(upright(pixels, page.tags.valueof(ORIENTATION)))
+    pixels = upright(pixels, page.tags.valueof(ORIENTATION))
+    if METADATA_KEY not in page.description or not (stated := _note(page).get(METADATA_KEY)):
+        return Raster(pixels)
+    return Raster(pixels, *msgspec.convert(stated, _Stated))
+
+
+def chip_file(raster: Raster) -> bytes:
+    """A TIFF of H×W pixels, which is read back with their scale, spacing and orientation."""
+    file = io.BytesIO()
+    stated = raster.scale, raster.spacing, raster.direction, raster.mirrored
+    imwrite(file, raster.pixels, photometric="minisblack", metadata={METADATA_KEY: stated})
+    return file.getvalue()
 
 
 def _check_colours(page: TiffPage, dtype: "np.dtype[Any]") -> None:

@@ -1,0 +1,78 @@
+"""From the finder's maps to one point for each object."""
+
+import math
+from collections import defaultdict
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from sar_runtime.chips import Floats
+from sar_runtime.description import FinderSpec
+from sar_runtime.scenes.tiles import Window
+
+_APART = 3
+"""Cells. Finds that are closer are one object."""
+
+
+class Find(NamedTuple):
+    row: float
+    column: float
+    objectness: float
+
+
+class Places:
+    """The finds so far, by their neighbourhood."""
+
+    def __init__(self, finder: FinderSpec) -> None:
+        self._radius = _APART * finder.stride
+        self._cells: defaultdict[tuple[int, int], list[Find]] = defaultdict(list)
+
+    def claim(self, find: Find) -> Find:
+        """The earlier find of the same object, or else this one, which is now entered."""
+        row, column = int(find.row // self._radius), int(find.column // self._radius)
+        for cell in product(range(row - 1, row + 2), range(column - 1, column + 2)):
+            for other in self._cells.get(cell, ()):
+                if math.dist(find[:2], other[:2]) < self._radius:
+                    return other
+        self._cells[row, column].append(find)
+        return find
+
+
+def slack(finder: FinderSpec) -> int:
+    """How far outside a tile's own part one of its finds may lie."""
+    return (_APART + 1) * finder.stride
+
+
+def finds_in(
+    objectness: Floats,
+    offset: Floats,
+    usable: "np.typing.NDArray[np.bool_] | None",
+    own: Window,
+    finder: FinderSpec,
+    threshold: float,
+) -> list[Find]:
+    """The strongest peak of each object that has a peak in or beside the tile's own part.
+
+    So both tiles at a seam report an object on it, and neither leaves it to the other.
+    """
+    rows, columns = np.nonzero(objectness >= threshold)
+    padded, values = np.pad(objectness, 1), objectness[rows, columns]
+    peak = np.ones(len(rows), bool)
+    for down, across in product(range(3), repeat=2):
+        peak &= values >= padded[rows + down, columns + across]
+    rows, columns, values = rows[peak], columns[peak], values[peak]
+    centres = (np.array([rows, columns]) + 0.5) * finder.stride + offset[:, rows, columns]
+    places, finds = Places(finder), set()
+    for index in np.argsort(-values, kind="stable"):
+        find = Find(*centres[:, index].tolist(), float(values[index]))
+        if not all(0 <= at < finder.tile for at in find[:2]):
+            continue
+        if usable is None or usable[int(find.row), int(find.column)]:
+            strongest = places.claim(find)
+            if all(
+                span.start - finder.stride <= at < span.stop + finder.stride
+                for span, at in zip(own, find, strict=False)
+            ):
+                finds.add(strongest)
+    return sorted(finds)

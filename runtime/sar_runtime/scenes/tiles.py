@@ -1,0 +1,119 @@
+"""The grid of the finder's tiles over a scene, which lies as the model's input does."""
+
+import math
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sar_runtime.chips import Floats
+from sar_runtime.chips.warp import Shape, Warp
+from sar_runtime.description import FinderSpec
+
+Points = NDArray[np.float64]
+"""N×2 rows and columns, where pixel i covers i to i + 1."""
+Window = tuple[slice, slice]
+_WIDEST = 2048
+"""Scene pixels across one tile. A tile of a finer scene is only partly filled, to save memory."""
+
+
+class Tile(NamedTuple):
+    corner: Shape
+    """On the grid."""
+    own: Window
+    """The part of it that no other tile answers for."""
+    window: Window
+    """What it needs of the scene."""
+
+
+class Grid:
+    """The scene, turned and resampled, in pixels from the corner of the box around it."""
+
+    def __init__(self, shape: Shape, warp: Warp, finder: FinderSpec) -> None:
+        self._scene, self._warp, self._finder = shape, warp, finder
+        self._steps = warp.steps
+        corners = _corners((0, 0), shape) @ np.linalg.inv(self._steps).T
+        self._origin = self._steps @ corners.min(0)
+        self._shape = np.ceil(np.ptp(corners, axis=0) - 1e-6).astype(int).tolist()
+        fitting = int(_WIDEST / np.abs(self._steps).sum(1).max()) // finder.stride * finder.stride
+        self._side = min(finder.tile, max(fitting, 4 * finder.margin))
+        self.pixel_area = math.prod(warp.zooms)
+        """Of one of its pixels, in the scene's."""
+
+    def to_scene(self, points: Points) -> Points:
+        placed: Points = points @ self._steps.T + self._origin
+        return placed
+
+    def tiles(self, slack: int, reach: Shape) -> list[Tile]:
+        """Their windows hold `reach` scene pixels about any point within `slack` of their own."""
+        tiles = []
+        for (top, rows), (left, columns) in product(*map(self._spans, self._shape)):
+            corner = np.array([top, left])
+            start, stop = np.array([[rows.start, columns.start], [rows.stop, columns.stop]])
+            if not self._touches(corner + start, corner + stop):
+                continue
+            seen = self.to_scene(_corners(corner, corner + self._side))
+            judged = self.to_scene(_corners(corner + start - slack, corner + stop + slack))
+            low = np.floor(np.minimum(seen.min(0), judged.min(0) - reach)).clip(0)
+            high = np.ceil(np.maximum(seen.max(0), judged.max(0) + reach)).clip(None, self._scene)
+            down, across = (slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
+            tiles.append(Tile((top, left), (rows, columns), (down, across)))
+        return tiles
+
+    def seen(self, tile: Tile) -> Window:
+        """The part of the scene that the finder is shown."""
+        corners = self.to_scene(_corners(tile.corner, np.add(tile.corner, self._side)))
+        low, high = np.floor(corners.min(0)).clip(0), np.ceil(corners.max(0))
+        high = high.clip(None, self._scene)
+        return slice(int(low[0]), int(high[0])), slice(int(low[1]), int(high[1]))
+
+    def lay(self, amplitude: Floats, tile: Tile) -> Floats:
+        """The pixels of `seen` as the finder takes them, with NaN where there are none."""
+        side = self._finder.tile
+        if self._warp.resamples:
+            start = [span.start for span in self.seen(tile)]
+            corner = self.to_scene(np.array([tile.corner], float))[0] - start
+            amplitude = _resample(amplitude, self._steps, corner, self._side)
+        else:
+            amplitude = self._warp.orient(amplitude)
+        if amplitude.shape == (side, side):
+            return np.require(amplitude, requirements="CW")
+        laid = np.full((side, side), np.nan, np.float32)
+        laid[: amplitude.shape[0], : amplitude.shape[1]] = amplitude
+        return laid
+
+    def _spans(self, length: int) -> list[tuple[int, slice]]:
+        """Along one axis: where each tile starts, and its own part. The ends need no margin."""
+        side, margin = self._side, self._finder.margin
+        starts = range(0, max(1, length - 2 * margin), side - 2 * margin)
+        return [
+            (at, slice(margin if at else 0, length - at if at == starts[-1] else side - margin))
+            for at in starts
+        ]
+
+    def _touches(self, start: NDArray[np.int64], stop: NDArray[np.int64]) -> bool:
+        corners = self.to_scene(_corners(start, stop))
+        return bool((corners.max(0) > 0).all() and (corners.min(0) < self._scene).all())
+
+
+def _corners(start: "Shape | NDArray[np.int64]", stop: "Shape | NDArray[np.int64]") -> Points:
+    return np.array(list(product(*zip(start, stop, strict=True))), float)
+
+
+def _resample(amplitude: Floats, steps: Points, corner: Points, side: int) -> Floats:
+    """Whole pixels are averaged, and then the nearest is taken.
+
+    That keeps speckle as it is. The finder sees no finer detail, and `Warp.resample`, by which
+    the chips are judged, would take many times as long as the rest of a scan.
+    """
+    from PIL import Image
+
+    image = Image.fromarray(np.ascontiguousarray(amplitude))
+    factors = np.rint(np.hypot(*steps.T)).clip(1)
+    if factors.max() > 1:
+        image = image.reduce((int(factors[1]), int(factors[0])))
+    ((yy, yx), (xy, xx)), (y, x) = steps / factors[:, None], corner / factors
+    terms = xx, xy, x, yx, yy, y
+    laid = image.transform((side, side), Image.Transform.AFFINE, terms, fillcolor=math.nan)
+    return np.asarray(laid)
