@@ -9,18 +9,20 @@ import numpy as np
 from sar_runtime.chips.amplitude import MAX_PEAK, MIN_PEAK, Floats, to_amplitude
 from sar_runtime.chips.geometry import Stated, say_once, warp_for
 from sar_runtime.chips.layout import Pixels, as_array, bands_last, check_type, one_band
-from sar_runtime.chips.limits import check_image
+from sar_runtime.chips.limits import check_image, scene_advice
 from sar_runtime.chips.options import ReadOptions, as_trained
 from sar_runtime.chips.readers import Raster
 from sar_runtime.chips.speckle import with_fine_speckle
 from sar_runtime.chips.warp import UNMOVED, Shape, Warp
-from sar_runtime.description import ChipSpec, Scale
+from sar_runtime.description import MAX_SIDE, ChipSpec, Scale
 from sar_runtime.errors import InvalidChipError, option
 
 Convert = Callable[[Pixels, tuple[slice, slice]], Floats]
 """`to_amplitude`, for one image's scale."""
 MIN_RESIZED = 8
 """The shortest side, in pixels, that is resized."""
+_ANY_CHIP, _CROPS = 512, 8
+"""Up to this side, or this many crops, an image is a chip whatever it shows."""
 _EXACT_IN_FLOAT32 = frozenset("BHhef")
 _ON_AN_AXIS = frozenset([None, "unknown", 0, 90, 180, 270])
 _SILENT = Stated()
@@ -35,8 +37,8 @@ def fit_chip(pixels: Pixels, spec: ChipSpec, options: ReadOptions, margin: int =
     if type(pixels) is not np.ndarray or pixels.ndim != 2 or options.band or _moves(spec, options):
         return fit_raster(Raster(bands_last(as_array(pixels))), spec, options, margin)
     height, width = pixels.shape
-    if not 0 < height <= options.max_side >= width > 0:
-        check_image(height, width, as_trained(options, spec))
+    if not 0 < height <= options.max_side >= width > 0 or height > _ANY_CHIP or width > _ANY_CHIP:
+        return fit_raster(Raster(pixels), spec, options, margin)
     return _fit(pixels, options.scale or spec.scale, options.db_range, spec, margin)
 
 
@@ -55,8 +57,32 @@ def fit_raster(
         if not quiet:
             say_once(warp, stated, spec, options)
     band = _band(pixels, spec, options, warp)
+    if max(band.shape) > _ANY_CHIP and as_trained(options, spec).max_side == MAX_SIDE:
+        _refuse_scene(band, spec, warp)
     scale = raster.scale or options.scale or spec.scale
     return _fit(band, scale, options.db_range, spec, margin, warp)
+
+
+def _refuse_scene(band: Pixels, spec: ChipSpec, warp: Warp) -> None:
+    """However wide a chip's margin is, its target is in the middle and is its brightest object."""
+    crop = spec.size * max(warp.zooms)
+    block = math.ceil(crop / 4)
+    if spec.fit != "crop" or max(band.shape) <= _CROPS * crop or min(band.shape) < block:
+        return
+    rows, columns = (side // block for side in band.shape)
+    values = band[: rows * block, : columns * block]
+    with np.errstate(all="ignore"):
+        values = np.ma.masked_invalid(np.abs(values) if values.dtype.kind == "c" else values)
+        levels = values.reshape(rows, block, columns, block).mean((1, 3), np.float64)
+    brightest = (np.array(divmod(levels.argmax(), columns)) + 0.5) * block
+    if (
+        levels.max() > levels.min()
+        and np.abs(brightest - np.divide(band.shape, 2)).max() > crop / 2
+    ):
+        raise InvalidChipError(
+            f"{band.shape[0]}×{band.shape[1]} px with its brightest object away from the middle "
+            f"is a scene, not a chip ({scene_advice()})"
+        )
 
 
 def _moves(spec: ChipSpec, options: ReadOptions) -> bool:

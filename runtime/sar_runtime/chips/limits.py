@@ -14,9 +14,16 @@ def check_image(height: int, width: int, options: ReadOptions, pixel_bytes: int 
     if height > options.max_side or width > options.max_side:
         raise InvalidChipError(
             f"{height}×{width} px is a scene, not a chip: the limit is {options.max_side} px "
-            f"a side (cut chips out of it, or raise {option('max_side')} to judge its centre)"
+            f"a side ({scene_advice()})"
         )
     check_bytes(height * width * pixel_bytes, "the image")
+
+
+def scene_advice() -> str:
+    return (
+        "sar-runtime scan or Recognizer.scan finds its targets; "
+        f"raise {option('max_side')} to judge only its centre"
+    )
 
 
 def check_bytes(size: int, what: str) -> None:

@@ -7,7 +7,7 @@ import click
 
 from sar_runtime.cli import console
 
-_COMMANDS = ("infer", "info", "bench", "check", "build")
+_COMMANDS = ("infer", "scan", "info", "bench", "check", "build")
 
 
 class _LazyGroup(console.Group):
@@ -28,4 +28,4 @@ class _LazyGroup(console.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="sar-edge", prog_name="sar-runtime")
 def main() -> None:
-    """Name the class of SAR chips, or say that they are unknown, with an exported model."""
+    """Name the targets in SAR chips and scenes, or say that they are unknown."""

@@ -1,33 +1,29 @@
-"""Chips from a watched folder."""
+"""Chips or scenes from a watched folder."""
 
 import logging
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
+from typing import TypeVar
 
-from sar_runtime.chips import (
-    Loaded,
-    ReadOptions,
-    Skipped,
-    is_chip_file,
-)
+from sar_runtime.chips import Skipped, is_chip_file
 from sar_runtime.errors import option
-from sar_runtime.recognizer import Recognizer
-from sar_runtime.streams import Arrival
+from sar_runtime.streams import Arrival, Named, Reader
 from sar_runtime.streams.signals import finishing
 
+_T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 
 
 def from_folder(
     folder: str,
-    recognizer: Recognizer,
+    reader: Reader[_T],
     skipped: Skipped,
     settle: float = 0.1,
     state: Path | None = None,
     output: int | None = None,
-) -> Generator[Arrival, None, None]:
+) -> Generator[Arrival[_T], None, None]:
     """Each chip file below a folder once its writer has finished, for ever.
 
     With a `state` file it goes on where it stopped. An arrival counts as answered, on the
@@ -35,9 +31,9 @@ def from_folder(
     """
     from sar_runtime.streams.watch import FolderWatch
 
-    def load(files: list[str], answered: list[str]) -> Iterator[Loaded]:
+    def load(files: list[str], answered: list[str]) -> Named[_T]:
         for file in files:
-            chips = recognizer.load(file) if is_chip_file(file) else iter(())
+            chips = reader.load(file) if is_chip_file(file) else iter(())
             first = next(chips, None)
             if (first is None or isinstance(first[1], Exception)) and not os.path.lexists(file):
                 watch.retract(file)
@@ -53,8 +49,8 @@ def from_folder(
         if state:
             from sar_runtime.streams.ledger import Ledger
 
-            ledger = stack.enter_context(closing(Ledger(state, folder, _job(recognizer), output)))
-        watch = stack.enter_context(closing(FolderWatch(folder, settle, recognizer.batch, ledger)))
+            ledger = stack.enter_context(closing(Ledger(state, folder, reader.job, output)))
+        watch = stack.enter_context(closing(FolderWatch(folder, settle, reader.batch, ledger)))
         _log.info(f"watching {folder}")
         if not state:
             _log.info(
@@ -71,10 +67,3 @@ def from_folder(
             with finishing() if state else nullcontext():
                 yield None, load(files, answered)
                 watch.record(answered)
-
-
-def _job(recognizer: Recognizer) -> str:
-    """What a result depends on besides its file. An option at its default is left out."""
-    defaults = vars(ReadOptions())
-    chosen = [item for item in vars(recognizer.options).items() if item[1] != defaults[item[0]]]
-    return repr((recognizer.model.hash, recognizer.threshold.value, sorted(chosen)))

@@ -51,12 +51,15 @@ class Monitor:
     """Takes results as they come, in constant memory. With a threshold, it watches for drift."""
 
     def __init__(
-        self, threshold: Threshold | None = None, tell: Callable[[str], None] = _log.info
+        self,
+        threshold: Threshold | None = None,
+        tell: Callable[[str], None] = _log.info,
+        noun: str = "chip",
     ) -> None:
         self.counts = {"known": 0, "unknown": 0, "invalid": 0}
         self.alarmed = False
         self._threshold = threshold
-        self._tell = tell
+        self._tell, self._noun = tell, noun
         self._lock = threading.Lock()
         self._recent: deque[bool] = deque(maxlen=WINDOW)
         self._unknowns = 0
@@ -82,7 +85,7 @@ class Monitor:
         with self._lock:
             total = sum(self.counts.values())
             counts = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
-            parts = [f"{total:,} chip{'s' * (total != 1)}: {counts}"]
+            parts = [f"{total:,} {self._noun}{'s' * (total != 1)}: {counts}"]
             if self._seconds:
                 times = quantiles_ms(self._seconds)
                 parts.append(f"latency median {times['median']:.2f} ms, p99 {times['p99']:.2f} ms")

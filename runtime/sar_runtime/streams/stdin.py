@@ -1,29 +1,28 @@
-"""Chips from standard input, as paths or as arrays."""
+"""Chips or scenes from standard input, as paths or as arrays."""
 
 import codecs
 import os
 from collections.abc import Iterator
 from io import BufferedIOBase
 from itertools import count
-from typing import IO
+from typing import IO, TypeVar
 
 from sar_runtime.chips import (
     LostStreamError,
     Skipped,
-    load_array,
     read_npy,
 )
 from sar_runtime.errors import CheckError, InvalidChipError, SarError, option
-from sar_runtime.recognizer import Recognizer
-from sar_runtime.streams import Arrival
+from sar_runtime.streams import Arrival, Reader
 
+_T = TypeVar("_T")
 MAX_LINE = 32768
 """Bytes. No system has longer paths, and a line without an end must not fill the memory."""
 
 
 def from_paths(
-    stream: BufferedIOBase, recognizer: Recognizer, skipped: Skipped | None = None
-) -> Iterator[Arrival]:
+    stream: BufferedIOBase, reader: Reader[_T], skipped: Skipped | None = None
+) -> Iterator[Arrival[_T]]:
     """One file or folder on each line. Lines that are already waiting make one batch."""
     rest = b""
     while True:
@@ -42,7 +41,7 @@ def from_paths(
         else:
             line = rest
         if paths:
-            yield None, recognizer.load(paths, skipped)
+            yield None, reader.load(paths, skipped)
         if line.startswith(b"\x93NUMPY"):
             raise SarError(
                 f"standard input holds an array, not paths: add {option('stdin', 'npy')}"
@@ -55,12 +54,11 @@ def from_paths(
             return
 
 
-def from_arrays(stream: IO[bytes], recognizer: Recognizer) -> Iterator[Arrival]:
-    """One .npy array after another, each a chip or a stack."""
-    spec, options = recognizer.description.chip, recognizer.options
+def from_arrays(stream: IO[bytes], reader: Reader[_T]) -> Iterator[Arrival[_T]]:
+    """One .npy array after another, each an image or a stack."""
     for sequence in count():
         try:
-            array = read_npy(stream, options)
+            array = read_npy(stream, reader.options)
         except InvalidChipError as error:
             yield sequence, iter([("stdin", error)])
             if isinstance(error, LostStreamError):
@@ -70,4 +68,4 @@ def from_arrays(stream: IO[bytes], recognizer: Recognizer) -> Iterator[Arrival]:
         else:
             if array is None:
                 return
-            yield sequence, load_array("stdin", array, spec, options)
+            yield sequence, reader.load_array("stdin", array)

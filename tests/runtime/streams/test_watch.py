@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from sar_runtime import Recognizer, SarError
-from sar_runtime.streams import watch
+from sar_runtime.streams import chip_reader, watch
 from sar_runtime.streams.folder import from_folder
 from sar_runtime.streams.uploads import delivers
 
@@ -233,7 +233,7 @@ def test_a_file_that_moves_just_before_it_is_read_is_not_lost(tiny, root, png):
     png(root / "a.png")
     with (
         Recognizer(tiny) as recognizer,
-        closing(from_folder(str(root), recognizer, pytest.fail, 0)) as arrivals,
+        closing(from_folder(str(root), chip_reader(recognizer), pytest.fail, 0)) as arrivals,
     ):
         _, chips = next(arrivals)
         (root / "a.png").rename(root / "b.png")

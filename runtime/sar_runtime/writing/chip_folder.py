@@ -1,0 +1,92 @@
+"""A folder of the chips that a scan has judged: known/CLASS/ and unknown/."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from sar_runtime.chips import is_litter
+from sar_runtime.chips.readers import Raster
+from sar_runtime.chips.readers.tiff import chip_file
+from sar_runtime.description import ChipSpec, spacing_pair
+from sar_runtime.errors import SarError
+from sar_runtime.scenes.target import Target
+from sar_runtime.writing.atomic import require_writable, write_atomically
+
+_OURS = re.compile(r".*_r-?\d+_c-?\d+_[0-9a-f]{8}\.tif")
+_UNSAFE = re.compile(r'^\.|[\x00-\x1f/\\:*?"<>|\ud800-\udfff]')
+_LONGEST = 160
+"""Bytes of a name that are kept."""
+
+
+class ChipFolder:
+    """It must be new, or hold only such chips, and lie apart from the `inputs`.
+
+    A chip's name ends in a hash of its content, so scanning again replaces and doubles nothing.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        spec: ChipSpec,
+        inputs: Iterable[str | os.PathLike[str]] = (),
+    ) -> None:
+        self.path, self._spec = Path(path), spec
+        for source in inputs:
+            if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(source)):
+                raise SarError(f"chips in {path} would be scanned too: keep them outside {source}")
+        for folder, _, names in os.walk(path):
+            for name in names:
+                if not (_OURS.fullmatch(name) or is_litter(name)):
+                    raise SarError(
+                        f"{Path(folder, name)} is not a chip that a scan saved: "
+                        "name a new or an empty folder for them"
+                    )
+        _make(self.path)
+        require_writable(self.path / "chip")
+
+    def save(self, target: Target) -> None:
+        """Write the chip of a target that has one, and set its `chip_file`."""
+        if target.chip is None or target.decision == "invalid":
+            return
+        content = chip_file(self._raster(target.chip))
+        folder = self.path / target.decision
+        if target.decision == "known":
+            folder /= _safe(str(target.best_class))
+        scene = _safe(PurePath(str(target.path).strip("<>")).stem)
+        digest = hashlib.sha256(content).hexdigest()[:8]
+        file = (
+            folder / f"{scene}_r{round(target.row or 0)}_c{round(target.column or 0)}_{digest}.tif"
+        )
+        if not os.path.lexists(file):
+            _make(folder)
+            write_atomically(file, content)
+        elif file.read_bytes() != content:
+            raise SarError(f"{file} was changed after it was saved: move it away")
+        target.chip_file = str(file)
+
+    def _raster(self, chip: "np.typing.NDArray[np.float32]") -> Raster:
+        """It states what the model's input is, so no option is needed to read it."""
+        spec = self._spec
+        cropped = spec.fit == "crop"
+        return Raster(
+            chip.astype(np.uint8) if spec.eight_bit else chip,
+            None if spec.eight_bit else "amplitude",
+            spacing_pair(spec.pixel_spacing) if spec.pixel_spacing and cropped else None,
+            spec.input_direction,
+            None if spec.range_direction is None else spec.mirrored,
+        )
+
+
+def _safe(name: str) -> str:
+    return _UNSAFE.sub("_", name).encode()[:_LONGEST].decode(errors="ignore")
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SarError(f"cannot make the folder {folder}: {error.strerror}") from error
