@@ -8,10 +8,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sar_runtime.errors import SarError
+from sar_runtime.errors import InvalidChipError, SarError
+from sar_runtime.scenes.coordinates import Placement, window_bounds
 from sar_runtime.scenes.features import Doubles, Feature, on_earth, parse_features, read_text
 
 _AXES = {
@@ -49,6 +52,15 @@ class Point:
     """All of its cells or properties, by their titles in lower case and with _ for a space."""
 
 
+class Located(NamedTuple):
+    """One entry for each point, in a scene's own pixels."""
+
+    rows: Doubles
+    """NaN for a place that is far from the scene."""
+    columns: Doubles
+    inside: NDArray[np.bool_]
+
+
 def read_points(path: str | os.PathLike[str]) -> list[Point]:
     """In the file's order. A scan's own results are points, but for those of invalid scenes."""
     name, text = os.fspath(path), read_text(Path(path))
@@ -75,6 +87,27 @@ def is_scene(name: str, scene: str | os.PathLike[str]) -> bool:
         spelt.parent.parts[-len(folders) :] == folders
         for spelt in (path.absolute(), path.resolve())
     )
+
+
+def locate(points: Sequence[Point], shape: tuple[int, int], placement: Placement | None) -> Located:
+    """Raises `InvalidChipError` for degrees alone in a scene without georeferencing.
+
+    A point that has both goes by its pixels if it names its scene, and otherwise by its degrees.
+    """
+    table = np.array([(p.row, p.column, p.longitude, p.latitude) for p in points], float)
+    rows, columns, longitudes, latitudes = table.reshape(-1, 4).T
+    if placement:
+        unnamed = np.array([point.scene is None for point in points], bool)
+        mapped = np.isfinite(longitudes) & (unnamed | np.isnan(rows))
+        rows[mapped], columns[mapped] = placement.to_pixels(longitudes[mapped], latitudes[mapped])
+    elif unplaced := next((point for point in points if point.row is None), None):
+        raise InvalidChipError(
+            f"it has no georeferencing, and {unplaced.where} is in longitude and latitude: "
+            "give a row and a column"
+        )
+    left, top, right, bottom = window_bounds(shape, slice(None), slice(None))
+    inside = (rows >= top) & (rows < bottom) & (columns >= left) & (columns < right)
+    return Located(rows, columns, inside)
 
 
 def _of_table(text: str, name: str) -> Iterator[Point]:
