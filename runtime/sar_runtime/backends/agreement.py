@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sar_runtime.backends import BACKENDS, open_backend
+from sar_runtime.backends import BACKENDS, Backend, open_backend
 from sar_runtime.chips import Loaded
 from sar_runtime.description import Precision
 from sar_runtime.errors import BackendError, SarError
@@ -29,7 +29,6 @@ class Finding:
     changed_decisions: int | None = None
     changed_classes: int | None = None
     """Among the chips that `cpu` accepts. A rejected chip's classes often nearly tie."""
-    finder_probe_error: float | None = None
 
     def count(self, expected: Sequence[Result], got: Sequence[Result]) -> None:
         """Add the changes in one batch."""
@@ -68,7 +67,7 @@ def compare_backends(
         for name in dict.fromkeys(names or BACKENDS):
             try:
                 recognizer = stack.enter_context(Recognizer(model, name, **settings))
-                finder_error = _finder_error(model, recognizer.backend.name, settings)
+                probe_error = _probe_error(model, recognizer.backend, settings)
             except BackendError as error:
                 cause = str(error).removeprefix(f"cannot use {name}: ")
                 wrong = isinstance(error, ProbeError)
@@ -77,8 +76,7 @@ def compare_backends(
                     report.failures.append(str(error))
             else:
                 backend = recognizer.backend
-                finding = Finding(backend.name, "ok", backend.device, backend.probe_error)
-                finding.finder_probe_error = finder_error
+                finding = Finding(backend.name, "ok", backend.device, probe_error)
                 report.backends.append(finding)
                 running.append((finding, recognizer))
         if not running and not report.failures:
@@ -99,11 +97,12 @@ def onnxruntime_clash(versions: Mapping[str, str]) -> str | None:
     return f"{' and '.join(builds)} overwrite each other's files: uninstall all, then install one"
 
 
-def _finder_error(model: ModelFile, name: str, settings: Mapping[str, Any]) -> float | None:
+def _probe_error(model: ModelFile, opened: Backend, settings: Mapping[str, Any]) -> float | None:
+    """The larger of the classifier's and, on the same back end, the finder's."""
     if model.description.finder is None:
-        return None
-    with open_backend(model.finder(), name, **settings) as backend:
-        return backend.probe_error
+        return opened.probe_error
+    with open_backend(model.finder(), opened.name, **settings) as finder:
+        return max(opened.probe_error or 0, finder.probe_error or 0)
 
 
 def _count_changes(

@@ -74,16 +74,13 @@ def _print(report: Agreement) -> None:
     click.echo(f"model {report.model} ({report.precision})")
     click.echo(printable(", ".join(map(" ".join, report.versions.items()))) + "\n")
     header = ["back end", "status", "probe error"]
-    finder = any(found.finder_probe_error is not None for found in report.backends)
-    header += ["finder's"] * finder
     header += ["changed decisions", "changed classes"] if report.chips else []
     rows = []
     for found in report.backends:
-        probed = (found.probe_error, found.finder_probe_error)[: 1 + finder]
-        errors = ["-" if error is None else f"{error:.1e}" for error in probed]
+        error = "-" if found.probe_error is None else f"{found.probe_error:.1e}"
         counts = found.changed_decisions, found.changed_classes
         changes = ["-" if count is None else f"{count} of {report.chips}" for count in counts]
-        rows.append([found.backend, found.status, *errors, *changes][: len(header)])
+        rows.append([found.backend, found.status, error, *changes][: len(header)])
     print_table(header, rows)
     click.echo()
     for found in report.backends:
