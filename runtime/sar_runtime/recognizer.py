@@ -129,24 +129,40 @@ class Recognizer:
         self,
         scenes: "Scenes",
         *,
+        mask: PathLike | None = None,
+        at: PathLike | None = None,
         objectness: float | None = None,
         chips: bool = False,
+        save_chips: PathLike | None = None,
+        picture: PathLike | None = None,
         workers: int | None = None,
         on_scene: "Callable[[SceneSummary], None] | None" = None,
         skipped: Skipped | None = None,
     ) -> "Iterator[Target]":
         """Find and judge the targets in a file, a folder or an array, or in several of those.
 
-        A bad scene gives one `invalid` target. `objectness` replaces the finder's threshold,
-        `chips` gives each target its pixels, and `workers` is the number of threads (default:
-        the usable cores). `on_scene` is called after each scene's last target.
+        A bad scene gives one `invalid` target. `mask` names polygons to leave out, and `at` points
+        to judge in place of a search. `objectness` replaces the finder's threshold. `chips` gives
+        each target its pixels, `save_chips` is a folder for them, and `picture` a PNG to draw the
+        first scene in. `workers` is the number of threads (default: the usable cores). `on_scene`
+        is called after each scene's last target.
         """
         from sar_runtime.scenes.scanner import Scanner
-        from sar_runtime.scenes.sources import open_scenes
+        from sar_runtime.scenes.sources import paths_among
 
-        scanner = Scanner(self, objectness, chips, workers, on_scene)
-        sources = open_scenes(scenes, self.description.chip, self.options, skipped)
-        return chain.from_iterable(scanner.scan(sources))
+        scanner = Scanner(
+            self,
+            paths_among(scenes),
+            mask=mask,
+            at=at,
+            objectness=objectness,
+            chips=chips,
+            save_chips=save_chips,
+            picture=picture,
+            workers=workers,
+            on_scene=on_scene,
+        )
+        return scanner.scan(scenes, skipped)
 
     def load(self, paths: Files, skipped: Skipped | None = None) -> Iterator[Loaded]:
         """Read and fit the chips in files and folders. Every path gives a chip or a fault.

@@ -6,16 +6,19 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sar_runtime.chips import Floats
 from sar_runtime.description import FinderSpec
-from sar_runtime.scenes.tiles import Window
+from sar_runtime.scenes.tiles import Tile
 
 _APART = 3
 """Cells. Finds that are closer are one object."""
 
 
 class Find(NamedTuple):
+    """On the grid of tiles."""
+
     row: float
     column: float
     objectness: float
@@ -47,8 +50,8 @@ def slack(finder: FinderSpec) -> int:
 def finds_in(
     objectness: Floats,
     offset: Floats,
-    usable: "np.typing.NDArray[np.bool_] | None",
-    own: Window,
+    usable: NDArray[np.bool_],
+    tile: Tile,
     finder: FinderSpec,
     threshold: float,
 ) -> list[Find]:
@@ -68,11 +71,12 @@ def finds_in(
         find = Find(*centres[:, index].tolist(), float(values[index]))
         if not all(0 <= at < finder.tile for at in find[:2]):
             continue
-        if usable is None or usable[int(find.row), int(find.column)]:
+        if usable[int(find.row), int(find.column)]:
             strongest = places.claim(find)
             if all(
                 span.start - finder.stride <= at < span.stop + finder.stride
-                for span, at in zip(own, find, strict=False)
+                for span, at in zip(tile.own, find, strict=False)
             ):
                 finds.add(strongest)
-    return sorted(finds)
+    top, left = tile.corner
+    return [Find(row + top, column + left, value) for row, column, value in sorted(finds)]

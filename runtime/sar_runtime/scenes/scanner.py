@@ -1,213 +1,238 @@
-"""Scan scenes: one thread reads, and the others each take a tile from its pixels to its targets."""
+"""Scan scene after scene: one thread reads and keeps the order, and the others do the rest."""
 
+import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import fields
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sar_runtime.backends.base import MAX_THREADS
-from sar_runtime.chips import Floats
-from sar_runtime.chips.layout import Pixels
+from sar_runtime.chips import Skipped
 from sar_runtime.chips.readers import fault
 from sar_runtime.chips.readers.windows import NamedWindows, Windows
 from sar_runtime.errors import InvalidChipError, SarError, option
-from sar_runtime.model.finder import OUTPUTS
 from sar_runtime.progress import Progress
-from sar_runtime.result import Result
-from sar_runtime.scenes.peaks import Find, Places, finds_in, slack
-from sar_runtime.scenes.scene import Scene, within
-from sar_runtime.scenes.slabs import read_tiles
+from sar_runtime.scenes.peaks import Places
+from sar_runtime.scenes.search import Found, Part, Search
+from sar_runtime.scenes.sources import Scenes, is_single, open_scenes
 from sar_runtime.scenes.target import SceneSummary, Target
-from sar_runtime.scenes.tiles import Grid, Tile
 
 if TYPE_CHECKING:
-    from sar_runtime.recognizer import Recognizer
+    from sar_runtime.recognizer import PathLike, Recognizer
+    from sar_runtime.scenes.mask import Mask
+    from sar_runtime.scenes.points import Point
+    from sar_runtime.writing.chip_folder import ChipFolder
+    from sar_runtime.writing.outputs import Output
 
-_RESULT = [each.name for each in fields(Result)]
+_log = logging.getLogger(__name__)
+_Outcome = Future[Found] | InvalidChipError | None
+"""Of a part of a scene. Or what spoilt the scene, or None at its end."""
 
 
-class _Found(NamedTuple):
-    targets: list[tuple[Find, Target]]
-    pixels: float
-
-
+@dataclass
 class _Run:
     """A scene that is under way."""
 
-    def __init__(self, name: str, places: Places) -> None:
-        self.summary = SceneSummary(name)
-        self.places = places
-        self.pixels = 0.0
-        self.pixel_m2: float | None = None
-        self.progress = Progress("tiles", 0)
-
-
-_Job = Callable[[], _Found] | InvalidChipError | None
-"""A part of a scene, what spoilt the scene, or its end."""
+    summary: SceneSummary
+    search: Search | None = None
+    places: Places | None = None
+    progress: Progress | None = None
+    pixels: float = 0.0
+    drawn: list[Target] = field(default_factory=list)
 
 
 class Scanner:
-    """See `Recognizer.scan`."""
+    """See `Recognizer.scan`. It raises for a bad setting now, before any scene is read.
+
+    No output may replace or lie among the `inputs`. `quiet` reports no progress.
+    """
 
     def __init__(
         self,
         recognizer: "Recognizer",
+        inputs: "Sequence[PathLike]" = (),
+        *,
         objectness: float | None = None,
+        mask: "PathLike | None" = None,
+        at: "PathLike | None" = None,
         chips: bool = False,
+        save_chips: "PathLike | None" = None,
+        picture: "PathLike | None" = None,
         workers: int | None = None,
         on_scene: Callable[[SceneSummary], None] | None = None,
+        quiet: bool = False,
     ) -> None:
-        self._recognizer, self._chips, self._on_scene = recognizer, chips, on_scene
-        self._finder = recognizer.model.finder().spec
         if objectness is not None and not 0 < objectness <= 1:
             raise SarError(f"{option('objectness')} is above 0 and at most 1, not {objectness}")
+        if objectness is not None and at is not None:
+            raise SarError(f"{option('at')} takes the finder's place, so it has no objectness")
         if workers is not None and not 1 <= workers <= MAX_THREADS:
             raise SarError(f"workers must be from 1 to {MAX_THREADS}, and is {workers}")
-        self._threshold = objectness or self._finder.threshold
-        self._workers = workers or usable_cores()
-        self._backend = recognizer.finder
+        self._recognizer, self._chips, self._on_scene = recognizer, chips, on_scene
+        self._workers, self._quiet = workers or _usable_cores(), quiet
+        self._points: list[Point] | None = None
+        self._mask: Mask | None = None
+        self._folder: ChipFolder | None = None
+        self._picture: Output | None = None
+        self._scenes = 0
+        self._unmet: set[str] = set()
+        # Each of these is imported only if it is used, as it slows the start.
+        if at is None:
+            self._finder = recognizer.model.finder().spec
+            self._threshold = objectness or self._finder.threshold
+            _ = recognizer.finder
+        else:
+            from sar_runtime.scenes.points import read_points
 
-    def scan(self, scenes: Iterable[NamedWindows]) -> Iterator[list[Target]]:
-        """The targets of one tile after another, in an order that no thread's pace changes."""
-        waiting: deque[tuple[_Run, Future[_Found] | InvalidChipError | None]] = deque()
-        with ExitStack() as stack:
-            pool = ThreadPoolExecutor(self._workers, "tile")
-            stack.callback(pool.shutdown, cancel_futures=True)
-            stack.callback(lambda: waiting and waiting[0][0].progress.__exit__())
-            for run, job in self._jobs(scenes):
-                waiting.append((run, pool.submit(job) if callable(job) else job))
-                while waiting and (len(waiting) > 2 * self._workers + 1 or _is_done(waiting[0][1])):
-                    yield from self._take(*waiting.popleft())
+            self._points = read_points(at)
+            self._unmet = {point.scene for point in self._points if point.scene}
+        if mask is not None:
+            from sar_runtime.scenes import mask as masks
+
+            self._mask = masks.Mask(mask)
+        if picture is not None:
+            from sar_runtime.scenes.picture import PICTURE
+            from sar_runtime.writing import outputs
+
+            self._picture = outputs.Output(Path(picture), PICTURE, map(Path, inputs))
+        if save_chips is not None:
+            from sar_runtime.writing import chip_folder
+
+            self._folder = chip_folder.ChipFolder(save_chips, recognizer.description.chip, inputs)
+
+    def scan(self, scenes: Scenes, skipped: Skipped | None = None) -> Iterator[Target]:
+        # An iterator may wait for its next scene, or write it over the last: finish that first.
+        ready = is_single(scenes) or isinstance(scenes, Sequence)
+        for group in [scenes] if ready else scenes:  # type: ignore[union-attr]
+            for targets in self.predict_loaded(self.load(group, skipped)):
+                yield from targets
+        self.report_unmet()
+
+    def load(self, scenes: Scenes, skipped: Skipped | None = None) -> Iterator[NamedWindows]:
+        recognizer = self._recognizer
+        return open_scenes(scenes, recognizer.description.chip, recognizer.options, skipped)
+
+    def predict_loaded(self, loaded: Iterable[NamedWindows]) -> Iterator[list[Target]]:
+        """The targets of one part after another, in an order that no thread's pace changes."""
+        waiting: deque[tuple[_Run, _Outcome]] = deque()
+        pool, current = ThreadPoolExecutor(self._workers, "tile"), None
+        try:
+            for run, part in self._parts(loaded):
+                waiting.append((run, pool.submit(part) if callable(part) else part))
+                while waiting and (len(waiting) > 2 * self._workers + 1 or _done(waiting[0][1])):
+                    current, outcome = waiting.popleft()
+                    yield from self._take(current, outcome)
             while waiting:
-                yield from self._take(*waiting.popleft())
+                current, outcome = waiting.popleft()
+                yield from self._take(current, outcome)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            if current and current.progress and not current.progress.finished:
+                current.progress.__exit__()
 
-    def _jobs(self, scenes: Iterable[NamedWindows]) -> Iterator[tuple[_Run, _Job]]:
-        for name, image in scenes:
-            run = _Run(name, Places(self._finder))
+    def report_unmet(self) -> None:
+        """Warn of the user's points whose scene has not been seen."""
+        if self._unmet:
+            more = f" and {len(self._unmet) - 1:,} more" * (len(self._unmet) > 1)
+            _log.warning(f"points name a scene that was not scanned: {min(self._unmet)}{more}")
+
+    def _parts(
+        self, loaded: Iterable[NamedWindows]
+    ) -> Iterator[tuple[_Run, Part | InvalidChipError | None]]:
+        for name, image in loaded:
+            run = _Run(SceneSummary(name))
+            self._scenes += 1
+            points = self._points_of(name)
             try:
                 if isinstance(image, InvalidChipError):
                     raise image
-                for job in self._parts(run, image):
-                    yield run, job
+                for part in self._begin(run, image, points):
+                    yield run, part
                     if run.summary.error:
                         break
             except Exception as error:
                 yield run, fault(error, "image")
             yield run, None
 
-    def _parts(self, run: _Run, image: Windows) -> Iterator[Callable[[], _Found]]:
-        recognizer = self._recognizer
+    def _points_of(self, name: str) -> "list[Point] | None":
+        if self._points is None:
+            return None
+        from sar_runtime.scenes.points import for_scene
+
+        points = for_scene(self._points, name)
+        self._unmet -= {point.scene for point in points}
+        return points
+
+    def _begin(self, run: _Run, image: Windows, points: "list[Point] | None") -> Iterator[Part]:
         run.summary.shape = image.shape
-        scene = Scene(
-            image, recognizer.description.chip, recognizer.options, self._finder.chip_side
-        )
-        run.pixel_m2 = scene.pixel_m2
-        grid = Grid(scene.shape, scene.warp, self._finder)
-        tiles = grid.tiles(slack(self._finder), (scene.cut[0] // 2 + 1, scene.cut[1] // 2 + 1))
-        run.progress.total = len(tiles)
-        for tile, pixels in read_tiles(image, tiles, scene.pixel_bytes):
-            yield partial(self._search, scene, grid, tile, pixels)
+        wanted = self._chips or self._folder is not None
+        run.search = search = Search(self._recognizer, image, self._mask, wanted)
+        if self._picture and self._scenes == 1:
+            from sar_runtime.scenes.picture import Picture
 
-    def _search(self, scene: Scene, grid: Grid, tile: Tile, pixels: Pixels) -> _Found:
-        band = scene.band(pixels)
-        amplitude = scene.amplitude(band[within(grid.seen(tile), tile.window)])
-        if amplitude is None:
-            return _Found([], 0)
-        laid = grid.lay(amplitude, tile)
-        missing = np.isnan(laid)
-        area = missing[tile.own].size - np.count_nonzero(missing[tile.own])
-        if not area:
-            return _Found([], 0)
-        usable = None
-        if missing.any():
-            usable = ~missing
-            np.copyto(laid, laid.mean(where=usable), where=missing)
-        objectness, offset = self._backend.run(laid[None, None], OUTPUTS)
-        finds, chips, places = [], [], []
-        for find in finds_in(
-            objectness[0, 0], offset[0], usable, tile.own, self._finder, self._threshold
-        ):
-            find = Find(find.row + tile.corner[0], find.column + tile.corner[1], find.objectness)
-            row, column = grid.to_scene(np.array([find[:2]]))[0].tolist()
-            try:
-                chips.append(scene.chip(band, tile.window, scene.around(row, column), self._chips))
-            except InvalidChipError:
-                continue  # It is the edge of no-data, or lies too far over it to be judged.
-            finds.append(find)
-            places.append((row, column))
-        targets = self._judge(chips, places)
-        for find, target in zip(finds, targets, strict=True):
-            target.objectness = find.objectness
-        return _Found(list(zip(finds, targets, strict=True)), area * grid.pixel_area)
+            search.picture = Picture(image.shape)
+        elif self._picture and self._scenes == 2:
+            _log.warning(f"{self._picture.path} is for the first scene only")
+        if points is None:
+            run.places = Places(self._finder)
+            count, parts = search.tiles(self._threshold)
+        else:
+            count, parts = search.points(points)
+        if not self._quiet:
+            run.progress = Progress("tiles" if points is None else "batches", count)
+        return parts
 
-    def _judge(
-        self, chips: Sequence[Floats | InvalidChipError], places: Sequence[tuple[float, float]]
-    ) -> list[Target]:
-        recognizer = self._recognizer
-        size = recognizer.description.chip.size
-        centres = ((None, _centre(chip, size)) for chip in chips)
-        results = (
-            each for batch in recognizer.batches(centres) for each in recognizer.judge(batch)
-        )
-        return [
-            Target(
-                **{name: getattr(result, name) for name in _RESULT},
-                row=round(row - 0.5, 2),
-                column=round(column - 0.5, 2),
-                chip=chip if self._chips and isinstance(chip, np.ndarray) else None,
-            )
-            for result, chip, (row, column) in zip(results, chips, places, strict=True)
-        ]
-
-    def _take(
-        self, run: _Run, job: "Future[_Found] | InvalidChipError | None"
-    ) -> Iterator[list[Target]]:
+    def _take(self, run: _Run, outcome: _Outcome) -> Iterator[list[Target]]:
         summary = run.summary
-        if job is None:
-            run.progress.__exit__()
-            summary.pixels = round(run.pixels)
-            summary.km2 = run.pixel_m2 and summary.pixels * run.pixel_m2 / 1e6
-            if self._on_scene:
-                self._on_scene(summary)
-            return
-        if summary.error:
+        if outcome is None:
+            self._end(run)
+        if outcome is None or summary.error:
             return
         try:
-            if isinstance(job, InvalidChipError):
-                raise job
-            found = job.result()
+            if isinstance(outcome, InvalidChipError):
+                raise outcome
+            targets, finds, pixels = outcome.result()
         except InvalidChipError as error:
-            summary.error = str(error)
-            model = self._recognizer.model.hash
+            summary.error, model = str(error), self._recognizer.model.hash
             yield [Target("invalid", model, path=summary.path, error=summary.error)]
             return
-        run.progress.advance()
-        run.pixels += found.pixels
-        targets = [target for find, target in found.targets if run.places.claim(find) is find]
+        if places := run.places:
+            pairs = zip(targets, finds, strict=True)
+            targets = [target for target, find in pairs if places.claim(find) is find]
         for target in targets:
             target.path = summary.path
+            if self._folder:
+                self._folder.save(target)
+            target.chip = target.chip if self._chips else None
+        run.pixels += pixels
         summary.targets += len(targets)
+        if run.search and run.search.picture:
+            run.drawn += targets
+        if run.progress:
+            run.progress.advance()
         if targets:
-            yield targets
+            yield list(targets)
+
+    def _end(self, run: _Run) -> None:
+        summary = run.summary
+        if run.progress:
+            run.progress.__exit__()
+        if search := run.search:
+            summary.pixels = round(run.pixels)
+            summary.km2 = search.scene.pixel_m2 and summary.pixels * search.scene.pixel_m2 / 1e6
+            if self._picture and search.picture and not summary.error:
+                self._picture.write(search.picture.png(run.drawn, search.scene.chip_side))
+        if self._on_scene:
+            self._on_scene(summary)
 
 
-def usable_cores() -> int:
+def _usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, MAX_THREADS)
 
 
-def _is_done(job: object) -> bool:
-    return not isinstance(job, Future) or job.done()
-
-
-def _centre(chip: Floats | InvalidChipError, size: int) -> Floats | InvalidChipError:
-    if isinstance(chip, InvalidChipError):
-        return chip
-    margin = (len(chip) - size) // 2
-    return chip[margin : margin + size, margin : margin + size]
+def _done(outcome: _Outcome) -> bool:
+    return not isinstance(outcome, Future) or outcome.done()

@@ -13,7 +13,7 @@ from sar_runtime.chips.layout import Pixels, check_type, one_band
 from sar_runtime.chips.options import as_trained
 from sar_runtime.chips.readers.windows import Windows
 from sar_runtime.chips.warp import Shape
-from sar_runtime.description import ChipSpec, spacing_pair
+from sar_runtime.description import ChipSpec, Description, spacing_pair
 from sar_runtime.errors import InvalidChipError
 from sar_runtime.scenes.tiles import Window
 
@@ -21,9 +21,9 @@ from sar_runtime.scenes.tiles import Window
 class Scene:
     """What its file states at its centre holds for all of it. Safe to share between threads."""
 
-    def __init__(
-        self, image: Windows, spec: ChipSpec, options: ReadOptions, chip_side: int
-    ) -> None:
+    def __init__(self, image: Windows, description: Description, options: ReadOptions) -> None:
+        spec, finder = description.chip, description.finder
+        chip_side = finder.chip_side if finder and spec.fit == "resize" else spec.size
         self.shape = height, width = image.shape
         if min(self.shape) < 1:
             raise InvalidChipError(f"the image is empty ({height}×{width} px)")
@@ -41,6 +41,8 @@ class Scene:
         self._margin = spec.size // 2 if spec.fit == "crop" else 0
         self.cut = self._cut(chip_side)
         """The rows and columns that are cut about a target."""
+        self.chip_side = chip_side * max(self.warp.zooms)
+        """Of what is judged, in the scene's pixels."""
         self.pixel_m2 = _pixel_area(stated, spec, options)
         least = np.ceil(np.abs(self.warp._replace(rest=0.0).steps).sum(1) * chip_side / 2)
         if (self.shape < least).any():
@@ -63,11 +65,8 @@ class Scene:
         return scene_amplitude(band, "amplitude" if levels else self._scale, db_range)
 
     def around(self, row: float, column: float) -> Window:
-        """What is cut about a point. It may reach outside the scene."""
-        top, left = (
-            math.floor(at - side / 2 + 0.5)
-            for at, side in zip((row, column), self.cut, strict=True)
-        )
+        """What is cut about a `Target`'s row and column. It may reach outside the scene."""
+        top, left = math.ceil(row - self.cut[0] / 2), math.ceil(column - self.cut[1] / 2)
         return slice(top, top + self.cut[0]), slice(left, left + self.cut[1])
 
     def chip(self, band: Pixels, window: Window, cut: Window, margin: bool) -> Floats:

@@ -20,7 +20,7 @@ def read_tiles(
 ) -> Iterator[tuple[Tile, Pixels]]:
     """Each tile with the pixels of its window."""
     tiles = sorted(tiles, key=lambda tile: (tile.window[0].start, tile.window[1].start))
-    if not image.block_rows:
+    if not (image.block_rows and tiles):
         yield from ((tile, image.read(*tile.window).pixels) for tile in tiles)
         return
     height = -(-_SLAB // image.block_rows) * image.block_rows

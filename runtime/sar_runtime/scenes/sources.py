@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO, cast
 
@@ -31,8 +31,7 @@ def open_scenes(
 ) -> Iterator[NamedWindows]:
     """Each scene after its name, or its fault. Everything that is given yields at least one."""
     options = any_size(options, spec)
-    single = _is_file(scenes) or hasattr(scenes, "__array__") or not np.iterable(scenes)
-    for source in cast(Iterable[Any], [scenes] if single else scenes):
+    for source in cast(Iterable[Any], [scenes] if is_single(scenes) else scenes):
         if not _is_file(source):
             yield from open_array(ARRAY, source)
             continue
@@ -50,6 +49,16 @@ def open_array(name: str, array: Pixels) -> Iterator[NamedWindows]:
             yield name + label, Windows.of(Raster(pixels))
     except InvalidChipError as error:
         yield name, error
+
+
+def is_single(scenes: Scenes) -> bool:
+    return _is_file(scenes) or hasattr(scenes, "__array__") or not np.iterable(scenes)
+
+
+def paths_among(scenes: Scenes) -> list[str]:
+    """The files and folders that are named, as far as that shows without using up an iterator."""
+    sources = [scenes] if is_single(scenes) or not isinstance(scenes, Sequence) else scenes
+    return [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
 
 
 def _is_file(source: object) -> bool:

@@ -31,7 +31,7 @@ class Grid:
     """The scene, turned and resampled, in pixels from the corner of the box around it."""
 
     def __init__(self, shape: Shape, warp: Warp, finder: FinderSpec) -> None:
-        self._scene, self._warp, self._finder = shape, warp, finder
+        self._scene, self._warp, self.finder = shape, warp, finder
         self._steps = warp.steps
         corners = _corners((0, 0), shape) @ np.linalg.inv(self._steps).T
         self._origin = self._steps @ corners.min(0)
@@ -70,7 +70,7 @@ class Grid:
 
     def lay(self, amplitude: Floats, tile: Tile) -> Floats:
         """The pixels of `seen` as the finder takes them, with NaN where there are none."""
-        side = self._finder.tile
+        side = self.finder.tile
         if self._warp.resamples:
             start = [span.start for span in self.seen(tile)]
             corner = self.to_scene(np.array([tile.corner], float))[0] - start
@@ -85,7 +85,7 @@ class Grid:
 
     def _spans(self, length: int) -> list[tuple[int, slice]]:
         """Along one axis: where each tile starts, and its own part. The ends need no margin."""
-        side, margin = self._side, self._finder.margin
+        side, margin = self._side, self.finder.margin
         starts = range(0, max(1, length - 2 * margin), side - 2 * margin)
         return [
             (at, slice(margin if at else 0, length - at if at == starts[-1] else side - margin))

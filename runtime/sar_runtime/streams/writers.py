@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Protocol
@@ -31,7 +31,10 @@ _PIPE_BUF = 4096
 
 
 class LineFormat(Protocol):
-    """Made from the model's classes and whether results are numbered. Lines end in a newline."""
+    """Made from the model's classes and whether results are numbered. Lines end in a newline.
+
+    It may also have a `footer`.
+    """
 
     header: str
     encoding: str
@@ -42,19 +45,26 @@ class LineFormat(Protocol):
 class Table:
     """For people. The widths are known beforehand and the path is last, so no row waits."""
 
-    def __init__(self, classes: Sequence[str], numbered: bool) -> None:
+    def __init__(
+        self, classes: Sequence[str], numbered: bool, more: Mapping[str, int] | None = None
+    ) -> None:
+        """`more` has further numbers to show, each with its decimals."""
+        decimals = dict.fromkeys(("confidence", "uncertainty", "score", "p_value"), 4)
+        decimals.update(more or {})
+        self._numbers, self._formats = attrgetter(*decimals), [f".{n}f" for n in decimals.values()]
         self.encoding = sys.stdout.encoding
         self._numbered = numbered
         names = {name: printable(name) for name in (*classes, "best_class", "-")}
         width = max(map(_cells, names.values()))
         self._names = {name: text + " " * (width - _cells(text)) for name, text in names.items()}
-        titles = ["confidence", "uncertainty", "score", "p_value"]
-        self.header = self._row("sequence", "decision", "best_class", titles, "path")
+        self.header = self._row("sequence", "decision", "best_class", list(decimals), "path")
 
     def line(self, result: Result) -> str:
-        numbers = result.confidence, result.uncertainty, result.score, result.p_value
-        cells = ["-" if number is None else f"{number:.4f}" for number in numbers]
+        numbers = zip(self._numbers(result), self._formats, strict=True)
+        cells = ["-" if number is None else format(number, form) for number, form in numbers]
         path = f"{result.path}: {result.error}" if result.error else str(result.path)
+        if saved := getattr(result, "chip_file", None):
+            path += f" -> {saved}"
         return self._row(result.sequence, result.decision, result.best_class or "-", cells, path)
 
     def _row(self, sequence: object, decision: str, name: str, cells: list[str], path: str) -> str:
@@ -69,8 +79,8 @@ class JsonLines:
     header = ""
     encoding = "ascii"
 
-    def __init__(self, classes: Sequence[str], numbered: bool) -> None:
-        self._fields = [name for name in _fields(numbered) if name != "error"]
+    def __init__(self, classes: Sequence[str], numbered: bool, more: Sequence[str] = ()) -> None:
+        self._fields = [name for name in _fields(numbered, more) if name != "error"]
         self._values = attrgetter(*self._fields)
         self._encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 
@@ -90,11 +100,11 @@ class Csv:
 
     encoding = "utf-8"
 
-    def __init__(self, classes: Sequence[str], numbered: bool) -> None:
-        self._values = attrgetter(*_fields(numbered))
+    def __init__(self, classes: Sequence[str], numbered: bool, more: Sequence[str] = ()) -> None:
+        self._values = attrgetter(*_fields(numbered, more))
         # writerow returns what its file's write returns: here, the line.
         self._row = csv.writer(SimpleNamespace(write=str), lineterminator="\n").writerow
-        self.header: str = self._row(_fields(numbered))
+        self.header: str = self._row(_fields(numbered, more))
 
     def line(self, result: Result) -> str:
         line: str = self._row([_inert(v) if type(v) is str else v for v in self._values(result)])
@@ -122,6 +132,13 @@ class Writer:
         self._write = write or getattr(sys.stdout.buffer, "raw", sys.stdout.buffer).write
         self._send(form.header.encode(form.encoding))
 
+    def __enter__(self) -> "Writer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """End the output, also after a signal or an error, so that what was written can be read."""
+        self._send(getattr(self._format, "footer", "").encode(self._format.encoding))
+
     def write(self, results: Iterable[Result]) -> None:
         chunk = b""
         for result in results:
@@ -142,8 +159,8 @@ class Writer:
             chunk = chunk[written:]
 
 
-def _fields(numbered: bool) -> tuple[str, ...]:
-    return ("sequence", *FIELDS) if numbered else FIELDS
+def _fields(numbered: bool, more: Sequence[str]) -> tuple[str, ...]:
+    return ("sequence",) * numbered + FIELDS + tuple(more)
 
 
 def _cells(text: str) -> int:

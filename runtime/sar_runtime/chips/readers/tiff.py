@@ -116,7 +116,7 @@ def _page_windows(
                 yield replace(image, read=partial(_without_spacing, image))
             else:
                 yield image
-    elif turned:
+    elif turned or (len(page.dataoffsets) == 1 and not page.is_final):
         yield Windows.of(
             _raster(_stored(page, options), page, _stored_mask(mask, options), options)
         )
