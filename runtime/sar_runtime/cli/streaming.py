@@ -77,9 +77,7 @@ class Inputs:
 
 
 def stream_options(formats: Iterable[str]) -> Callable[[Callable[..., _T]], Callable[..., _T]]:
-    """Pass a command `source: Inputs`, which takes up its argument `inputs`, and `form`, `keep`,
-    `status` and `batch`.
-    """
+    """Pass a command `form`, `keep`, `status`, `batch`, and its `inputs` as `source`."""
     options = [
         click.option(
             "--format", "form", type=click.Choice(list(formats)), default="table", show_default=True

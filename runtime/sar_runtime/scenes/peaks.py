@@ -68,7 +68,7 @@ def finds_in(
     centres = (np.array([rows, columns]) + 0.5) * finder.stride + offset[:, rows, columns]
     places, finds = Places(finder), set()
     for index in np.argsort(-values, kind="stable"):
-        find = Find(*centres[:, index].tolist(), float(values[index]))
+        find = Find(float(centres[0, index]), float(centres[1, index]), float(values[index]))
         if not all(0 <= at < finder.tile for at in find[:2]):
             continue
         if usable[int(find.row), int(find.column)]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from sar_runtime.backends.base import MAX_THREADS
 from sar_runtime.chips import Skipped
@@ -106,7 +106,7 @@ class Scanner:
     def scan(self, scenes: Scenes, skipped: Skipped | None = None) -> Iterator[Target]:
         # An iterator may wait for its next scene, or write it over the last: finish that first.
         ready = is_single(scenes) or isinstance(scenes, Sequence)
-        for group in [scenes] if ready else scenes:  # type: ignore[union-attr]
+        for group in [scenes] if ready else cast(Iterable[Scenes], scenes):
             for targets in self.predict_loaded(self.load(group, skipped)):
                 yield from targets
         self.report_unmet()

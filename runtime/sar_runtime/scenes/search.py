@@ -147,7 +147,8 @@ class Search:
         if not len(samples):
             samples = np.argwhere(usable[tile.own]) - half
         first = np.add(tile.corner, [span.start + half + 0.5 for span in tile.own])
-        return 1 - float(self._mask.covers(*grid.to_scene(samples + first).T - 0.5).mean())
+        places = grid.to_scene(first + samples.astype(float)) - 0.5
+        return 1 - float(self._mask.covers(*places.T).mean())
 
     def _points(self, places: list[_Place], cuts: list[_Cut]) -> Found:
         chips = [

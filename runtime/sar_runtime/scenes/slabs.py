@@ -9,7 +9,7 @@ from sar_runtime.chips.layout import Pixels
 from sar_runtime.chips.readers.windows import Windows
 from sar_runtime.scenes.tiles import Tile
 
-BAND_BYTES = 64 << 20
+BAND_BYTES = 40 << 20
 """The most that is held of a file. A wider scene is taken in several lanes, from top to bottom."""
 _SLAB = 128
 """The fewest rows that are read at a time."""
@@ -25,12 +25,13 @@ def read_tiles(
         return
     height = -(-_SLAB // image.block_rows) * image.block_rows
     tallest = max(tile.window[0].stop - tile.window[0].start for tile in tiles)
-    # Blocks that are taller than a tile would be decoded again for each lane, and save nothing.
-    lanes = -(-(tallest + height) * image.shape[1] * pixel_bytes // BAND_BYTES)
-    lanes = lanes if height <= tallest else 1
+    widest = max(tile.window[1].stop - tile.window[1].start for tile in tiles)
+    room = max(BAND_BYTES // ((tallest + height) * pixel_bytes) - widest, widest)
+    # Strips that are taller than a tile would be decoded again for each lane, and save nothing.
+    lanes = max(1, -(-(image.shape[1] - widest) // room)) if height <= tallest else 1
 
     def lane(tile: Tile) -> int:
-        return int(tile.window[1].start * lanes // image.shape[1])
+        return int(min(tile.window[1].start * lanes // max(1, image.shape[1] - widest), lanes - 1))
 
     for _, group in groupby(sorted(tiles, key=lane), lane):
         yield from _read_lane(image, list(group), height)

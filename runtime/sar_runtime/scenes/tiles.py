@@ -14,8 +14,9 @@ from sar_runtime.description import FinderSpec
 Points = NDArray[np.float64]
 """N×2 rows and columns, where pixel i covers i to i + 1."""
 Window = tuple[slice, slice]
-_WIDEST = 2048
+_WIDEST = 1536
 """Scene pixels across one tile. A tile of a finer scene is only partly filled, to save memory."""
+_PIECE = 16
 
 
 class Tile(NamedTuple):
@@ -77,10 +78,14 @@ class Grid:
             amplitude = _resample(amplitude, self._steps, corner, self._side)
         else:
             amplitude = self._warp.orient(amplitude)
-        if amplitude.shape == (side, side):
-            return np.require(amplitude, requirements="CW")
+        height, width = amplitude.shape
+        if height == width == side and amplitude.flags.carray:
+            return amplitude
         laid = np.full((side, side), np.nan, np.float32)
-        laid[: amplitude.shape[0], : amplitude.shape[1]] = amplitude
+        # A quarter turn is many times quicker in pieces that fit the processor's cache.
+        step = width if amplitude.flags.c_contiguous else _PIECE
+        for left in range(0, width, step):
+            laid[:height, left : min(left + step, width)] = amplitude[:, left : left + step]
         return laid
 
     def _spans(self, length: int) -> list[tuple[int, slice]]:

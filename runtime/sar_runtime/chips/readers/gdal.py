@@ -37,7 +37,7 @@ _SETTINGS = {
     # Otherwise it takes a south-up ModelPixelScale for a writer's mistake, and says so.
     "GTIFF_HONOUR_NEGATIVE_SCALEY": "YES",
 }
-_STRIP_BYTES = 16 << 20
+_STRIP_BYTES, _CACHE_BYTES = 16 << 20, 4 << 20
 _opening = threading.Lock()  # warning filters belong to the process
 
 
@@ -54,7 +54,7 @@ def windows(file: BinaryIO, driver: str, options: ReadOptions, page: int = 0) ->
 
         def read(rows: slice, columns: slice) -> Raster:
             # No block is read twice, and GDAL would keep them in 5% of the machine's memory.
-            with rasterio.Env(session=DummySession(), GDAL_CACHEMAX=_STRIP_BYTES):
+            with rasterio.Env(session=DummySession(), GDAL_CACHEMAX=_CACHE_BYTES):
                 return image.read(rows, columns)
 
         yield Windows(image.shape, read, image.block_rows, image)
