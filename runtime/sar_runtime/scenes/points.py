@@ -80,7 +80,8 @@ def is_scene(name: str, scene: str | os.PathLike[str]) -> bool:
     """Whether a user's name means this scene. It may leave out the extension and outer folders."""
     path = Path(scene)
     parts = [part for part in PurePosixPath(name.replace("\\", "/")).parts if part != ".."]
-    if not parts or parts[-1] not in (path.name, path.stem):
+    # An image of a stack or a product has a label, as in a.npy[3].
+    if not parts or parts[-1] not in (path.name, path.stem, re.sub(r"\[.*]$", "", path.name)):
         return False
     folders = tuple(parts[:-1])
     return not folders or any(
@@ -171,6 +172,8 @@ def _of_rows(
     for (where, cells), record in zip(rows, records, strict=True):
         if any(cells[len(titles) :]):
             raise SarError(f"{where}: it has {len(cells)} cells, and the header {len(titles)}")
+        if cells[0].lower().rstrip(":") in ("total", "grand total", "sum"):
+            raise SarError(f"{where}: it is a row of totals, not a point: remove it")
         fields = {title: record.get(title, "") for title in titles if title}
         if named and not fields[named]:
             raise SarError(f"{where}: its {named} is empty: name the scene on every line")
