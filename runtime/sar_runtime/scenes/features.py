@@ -15,7 +15,7 @@ Doubles = NDArray[np.float64]
 
 IN_PIXELS = '"units": "pixels"'
 """The top-level member of a file whose positions are [column, row]."""
-_WGS84 = re.compile(r"(?i).*(?:CRS:?84|EPSG[:/][\d.]*[:/]?(?:4326|4979))")
+_WGS84 = re.compile(r"(?i).*(?:CRS:?84|EPSG[:/](?:[\d.]*[:/])?(?:4326|4979))")
 _CONVERT = "ogr2ogr -t_srs EPSG:4326 converts it"
 
 
