@@ -57,7 +57,7 @@ class Overview:
                 return np.zeros(means.shape, np.uint8)
             black, median, white = np.percentile(means[seen], (_BLACK, 50, _WHITE)).tolist()
             span = white - black or 1.0
-            middle = min(max((median - black) / span, 1e-3), 0.7)
+            middle = min(max((median - black) / span, 1e-3), 0.9)
             gamma = math.log(_MEDIAN_GREY) / math.log(middle)
             levels = np.clip((means - black) / span, 0, 1) ** gamma
         return np.where(seen, 255 * levels + 0.5, 0).astype(np.uint8)
