@@ -103,7 +103,8 @@ def stream_options(formats: Iterable[str]) -> Callable[[Callable[..., _T]], Call
             "--state",
             type=click.Path(dir_okay=False, path_type=Path),
             metavar="FILE",
-            help="Record in FILE what --watch has judged, so that a restart goes on where it stopped.",
+            help="Record in FILE what --watch has judged, so that a restart goes on "
+            "where it stopped.",
         ),
         click.option(
             "--settle",

@@ -71,7 +71,8 @@ def finds_in(
         find = Find(float(centres[0, index]), float(centres[1, index]), float(values[index]))
         if not all(0 <= at < finder.tile for at in find[:2]):
             continue
-        if usable[int(find.row), int(find.column)]:
+        # One lost pixel in the middle of a target does not hide it.
+        if usable[tuple(slice(max(int(at) - 1, 0), int(at) + 2) for at in find[:2])].any():
             strongest = places.claim(find)
             if all(
                 span.start - finder.stride <= at < span.stop + finder.stride

@@ -77,6 +77,8 @@ class Scene:
             padded = np.ma.masked_array(np.zeros(self.cut, band.dtype), True)
             padded[within(inside, cut)] = pixels
             pixels = padded
+        if band.dtype.kind in "fc" and (overflown := np.asarray(pixels).real == np.inf).any():
+            pixels = np.ma.masked_where(overflown, pixels)
         raster = self._stated._replace(pixels=pixels)
         chip = fit_raster(raster, self._spec, self._options, self._margin * margin, quiet=True)
         # Resampling leaves fractions of a level, which no saved chip could hold.

@@ -3,6 +3,8 @@ import sys
 import numpy as np
 import pytest
 
+from sar_runtime.chips import ReadOptions
+from sar_runtime.chips.readers import sicd
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError
 
@@ -109,3 +111,13 @@ def test_a_sicd_is_turned_and_resampled_for_the_model(path, one):
     write(path, pixels.tobytes(), "RE32F_IM32F", east=1)
     chip = one(path, ChipSpec(64, pixel_spacing=0.4, range_direction=0.0))
     assert np.unravel_index(chip.argmax(), chip.shape) == (19, 24)
+
+
+def test_windows_cross_segments(path):
+    values = np.random.default_rng(0).normal(size=(80, 72, 2)).astype(">f4")
+    write(path, values.tobytes(), "RE32F_IM32F")
+    with path.open("rb") as file:
+        ((_, image),) = sicd.windows(file, ReadOptions(max_side=8))
+        window = image.read(slice(30, 55), slice(7, 20))
+    assert np.array_equal(window.pixels, values.view(">c8")[30:55, 7:20, 0])
+    assert window.spacing == (0.5, 0.6)
