@@ -141,7 +141,7 @@ def test_saved_chips_give_the_same_answers(
     run, make_scanning, scene, tmp_path, spec, change, options
 ):
     model, folder = make_scanning(chip=spec), tmp_path / "chips"
-    np.save(path := tmp_path / "scene.npy", change(scene([(60, 70), (223, 300), (394, 100)])))
+    np.save(path := tmp_path / "scene.npy", change(scene([(60, 70), (223, 300), (390, 100)])))
     command = "scan", model, path, "--save-chips", folder, *options.split(), *JSON
     rows = run(*command).rows()
     assert len(rows) == 3
