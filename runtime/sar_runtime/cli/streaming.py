@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 _SECONDS = FiniteRange(0, 86400)
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Inputs:
     """Files and folders, standard input or a watched folder."""
 

@@ -21,7 +21,7 @@ Arrival = tuple[int | None, Named[_T]]
 """The sequence number, if the source counts, and the chips or scenes that came together."""
 
 
-@dataclass(frozen=True)
+@dataclass(repr=False, eq=False)
 class Reader(Generic[_T]):
     """How a source turns what arrives into chips, or into scenes."""
 

@@ -171,7 +171,7 @@ def test_info_describes_the_model(run, tiny):
 
 def test_help_lists_every_command_and_a_typo_is_refused(run):
     listed = [line.split()[0] for line in run("--help").out.split("Commands:\n")[1].splitlines()]
-    assert listed == ["infer", "info", "bench", "check", "build"]
+    assert listed == ["infer", "scan", "info", "bench", "check", "build"]
     assert run("--version").out.startswith("sar-runtime, version ")
     assert "No such command" in run("finite", code=2).err
 

@@ -5,7 +5,6 @@ import json
 import logging
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Annotated, Any, BinaryIO, cast
@@ -113,7 +112,7 @@ def _page_windows(
             if turned and not _has_grid(image.read(slice(0, 1), slice(0, 1))):
                 yield Windows.of(_through_gdal(file, page, options))
             elif _has_only_a_unit(page):
-                yield replace(image, read=partial(_without_spacing, image))
+                yield image._replace(read=partial(_without_spacing, image))
             else:
                 yield image
     elif turned or (len(page.dataoffsets) == 1 and not page.is_final):
@@ -233,7 +232,7 @@ def _is_split(first: TiffPage) -> bool:
 
 def _note(page: TiffPage) -> dict[str, Any]:
     """What tifffile.imwrite noted about its array, if it wrote the page."""
-    noted = page.description.startswith(('{"shape":', '{"truncated":'))
+    noted = page.description.startswith(('{"shape":', '{"truncated":', f'{{"{METADATA_KEY}":'))
     return dict(json.loads(page.description)) if noted else {}
 
 

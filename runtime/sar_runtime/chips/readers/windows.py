@@ -3,18 +3,16 @@
 import io
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from sar_runtime.chips.layout import Pixels, Shape, bands_last, check_type, counts_first
+from sar_runtime.chips.layout import MAX_BANDS, Pixels, Shape, bands_last, check_type, counts_first
 from sar_runtime.chips.readers import Raster
 from sar_runtime.errors import InvalidChipError
 
 
-@dataclass
-class Windows:
+class Windows(NamedTuple):
     """One thread may read it at a time."""
 
     shape: tuple[int, int]
@@ -42,7 +40,7 @@ def scenes_in(array: Pixels) -> Iterator[tuple[str, Pixels]]:
     check_type(array.dtype)
     if array.ndim not in (2, 3, 4) or not array.size:
         raise InvalidChipError(f"an array of shape {array.shape} is no image")
-    if array.ndim == 2 or (array.ndim == 3 and min(array.shape[::2]) <= 4):
+    if array.ndim == 2 or (array.ndim == 3 and min(array.shape[::2]) <= MAX_BANDS):
         yield "", bands_last(array)
     else:
         stack = array if counts_first(array.shape) else np.moveaxis(array, -1, 0)
