@@ -1,5 +1,6 @@
-"""Write a data set of simulated chips."""
+"""Write a data set of simulated chips and scenes."""
 
+import csv
 import io
 import math
 import zlib
@@ -11,14 +12,18 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from sar_runtime.errors import SarError
 from sar_runtime.progress import track
 from sar_runtime.writing.atomic import write_atomically
+from sar_train.simulated_scene import Scene, simulate_scene
 from sar_train.simulator import KNOWN, SIZE, UNKNOWN, Vehicle, simulate_chip
 
 NOTE = "SIMULATED.txt"
+SCENES, TRUTH = "scenes", "scenes.csv"
+_SCENE_COUNT = 3
 
 
 def simulate(
@@ -31,9 +36,11 @@ def simulate(
 ) -> dict[str, int]:
     """Write this many chips of each class to folder/{train,test,unknown}; return the totals.
 
+    A few scenes go to folder/scenes, and the places of their vehicles to folder/scenes.csv.
+
     Files from an earlier run with the same arguments stay, and the missing ones are added. Any
-    other file in those three folders stops the run before it writes, so that nothing is
-    overwritten and simulated chips never mix with a user's.
+    other file in those places stops the run before it writes, so that nothing is overwritten and
+    simulated chips never mix with a user's.
     """
     if min(train, test, unknown) < 1 or not 32 <= size <= 1024:
         raise SarError("simulating needs one chip or more of each kind, of 32 to 1,024 px")
@@ -52,9 +59,13 @@ def simulate(
             totals[part] += count
             for index in range(count):
                 name = f"{part}/{vehicle.name}/{vehicle.name}_{index:04}.png"
-                files[folder / name] = partial(_png, vehicle, index, count, size, seed, name)
+                files[folder / name] = partial(_chip, vehicle, index, count, size, seed, name)
+    names = (f"sim_scene_{index}.png" for index in range(_SCENE_COUNT))
+    scenes = {name: simulate_scene(_generator(seed, name)) for name in names}
+    files |= {folder / SCENES / name: partial(_png, each.pixels) for name, each in scenes.items()}
+    files[folder / TRUTH] = partial(_truth, scenes)
 
-    tops = [folder / name for name in (NOTE, *parts)]
+    tops = [folder / name for name in (NOTE, SCENES, TRUTH, *parts)]
     for path in filter(Path.is_file, chain(tops, *(top.rglob("[!.]*") for top in tops))):
         if path not in files or path.read_bytes() != files.pop(path)():
             raise SarError(
@@ -67,9 +78,26 @@ def simulate(
     return dict(totals)
 
 
-def _png(vehicle: Vehicle, index: int, count: int, size: int, seed: int, name: str) -> bytes:
-    rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+def _generator(seed: int, name: str) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(name.encode())])
+
+
+def _chip(vehicle: Vehicle, index: int, count: int, size: int, seed: int, name: str) -> bytes:
+    rng = _generator(seed, name)
     aspect = 2 * math.pi * (index + rng.random()) / count
+    return _png(simulate_chip(vehicle, aspect, rng, size))
+
+
+def _png(pixels: NDArray[np.uint8]) -> bytes:
     content = io.BytesIO()
-    Image.fromarray(simulate_chip(vehicle, aspect, rng, size)).save(content, "png")
+    Image.fromarray(pixels).save(content, "png")
     return content.getvalue()
+
+
+def _truth(scenes: dict[str, Scene]) -> bytes:
+    content = io.StringIO()
+    writer = csv.writer(content, lineterminator="\n")
+    writer.writerow(("scene", "column", "row", "class"))
+    for name, scene in scenes.items():
+        writer.writerows((name, each.column, each.row, each.name) for each in scene.vehicles)
+    return content.getvalue().encode()

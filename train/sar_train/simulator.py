@@ -17,7 +17,8 @@ SIZE = 96
 PIXEL_SPACING = 0.2
 _WAVELENGTH = 0.031  # X band
 _SCATTERERS_PER_SQUARE_METRE = 9
-_SHADOW_LEVEL = 0.3  # receiver noise, in units of the clutter's amplitude
+SHADOW_LEVEL = 0.3  # receiver noise, in units of the clutter's amplitude
+Field = NDArray[np.complex128]
 
 
 class Box(NamedTuple):
@@ -84,39 +85,67 @@ UNKNOWN = (
 )
 
 
+class Pose(NamedTuple):
+    """How a vehicle stands in a square of pixels."""
+
+    aspect: float
+    """In radians. At 0 the nose faces the radar."""
+    slope: float
+    """The tangent of the depression angle."""
+    centre: NDArray[np.float64]
+    """Row and column."""
+
+
 def simulate_chip(
     vehicle: Vehicle, aspect: float, rng: np.random.Generator, size: int = SIZE
 ) -> NDArray[np.uint8]:
     """One size×size chip of linear amplitude. At `aspect` 0 radians the nose faces the radar."""
     slope = math.tan(math.radians(rng.uniform(15, 17)))
-    cos, sin = math.cos(aspect), math.sin(aspect)
-    centre = (size - 1) / 2 + rng.uniform(-1.5, 1.5, 2)
+    pose = Pose(aspect, slope, (size - 1) / 2 + rng.uniform(-1.5, 1.5, 2))
+    field = speckle((size, size), rng) * np.where(lit_ground(vehicle, pose, size), 1, SHADOW_LEVEL)
+    add_echoes(field, vehicle, pose, rng)
+    return focus(field, rng)
 
+
+def speckle(shape: tuple[int, int], rng: np.random.Generator) -> Field:
+    """The echo of level ground."""
+    return rng.standard_normal((*shape, 2)).view(np.complex128)[..., 0]
+
+
+def lit_ground(vehicle: Vehicle, pose: Pose, size: int) -> NDArray[np.bool_]:
+    """Which pixels of a size×size square the vehicle does not hide from the radar."""
+    cos, sin = math.cos(pose.aspect), math.sin(pose.aspect)
     # Each pixel's ground point, in the vehicle's frame.
-    near, side = (np.arange(size) - centre[:, None]) * PIXEL_SPACING
+    near, side = (np.arange(size) - pose.centre[:, None]) * PIXEL_SPACING
     ground = near[:, None] * cos + side * sin, side * cos - near[:, None] * sin
     lit = np.ones((size, size), bool)
     for box in vehicle.parts:
-        lit &= ~_blocks(box, ground, (cos, -sin), slope)
-    speckle = rng.standard_normal((size, size, 2)).view(np.complex128)[..., 0]
-    field = speckle * np.where(lit, 1, _SHADOW_LEVEL)
+        lit &= ~_blocks(box, ground, (cos, -sin), pose.slope)
+    return lit
 
+
+def add_echoes(field: Field, vehicle: Vehicle, pose: Pose, rng: np.random.Generator) -> None:
+    """Add the vehicle's scatterers to a square field, in place."""
+    cos, sin, size = math.cos(pose.aspect), math.sin(pose.aspect), len(field)
     x, y, z, amplitude, facing = vehicle.scatterers
-    nearer = x * cos - y * sin + z * slope
-    rows = np.rint(centre[0] + nearer / PIXEL_SPACING).astype(int)
-    columns = np.rint(centre[1] + (x * sin + y * cos) / PIXEL_SPACING).astype(int)
+    nearer = x * cos - y * sin + z * pose.slope
+    rows = np.rint(pose.centre[0] + nearer / PIXEL_SPACING).astype(int)
+    columns = np.rint(pose.centre[1] + (x * sin + y * cos) / PIXEL_SPACING).astype(int)
     # A scatterer is strongest when it faces the radar, and partly hidden on the far side.
-    gain = 0.35 + 0.65 * ((1 + np.cos(facing + aspect)) / 2) ** 2
+    gain = 0.35 + 0.65 * ((1 + np.cos(facing + pose.aspect)) / 2) ** 2
     echoes = rng.uniform(17, 23) * amplitude * gain * np.exp(4j * np.pi * nearer / _WAVELENGTH)
     inside = (rows >= 0) & (rows < size) & (columns >= 0) & (columns < size)
     np.add.at(field, (rows[inside], columns[inside]), echoes[inside])
 
+
+def focus(field: Field, rng: np.random.Generator) -> NDArray[np.uint8]:
+    """The radar's image of a field, as linear amplitude at a random gain."""
     # The point spread function: a Hamming taper over the band, which also correlates the speckle.
-    taper = 0.54 + 0.46 * np.cos(2 * np.pi * np.fft.fftfreq(size))
-    taper /= np.sqrt(np.mean(taper**2))
-    image = np.abs(np.fft.ifft2(np.fft.fft2(field) * np.outer(taper, taper)))
-    chip: NDArray[np.uint8] = np.rint(image * rng.uniform(24, 40)).clip(0, 255).astype(np.uint8)
-    return chip
+    rows, columns = (0.54 + 0.46 * np.cos(2 * np.pi * np.fft.fftfreq(n)) for n in field.shape)
+    taper = np.outer(*(each / np.sqrt(np.mean(each**2)) for each in (rows, columns)))
+    image = np.abs(np.fft.ifft2(np.fft.fft2(field) * taper))
+    grey: NDArray[np.uint8] = np.rint(image * rng.uniform(24, 40)).clip(0, 255).astype(np.uint8)
+    return grey
 
 
 def probe_chips(count: int, size: int) -> NDArray[np.uint8]:

@@ -1,4 +1,6 @@
+import csv
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from sar_train.cli.data import main
+from sar_train.simulated_scene import simulate_scene
 from sar_train.simulator import KNOWN, UNKNOWN, Box, Vehicle, probe_chips, simulate_chip
 
 SMALL = ["--train", "3", "--test", "2", "--unknown", "1"]
@@ -54,7 +57,15 @@ def test_running_again_completes_the_folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["SIMULATED.txt", "train/T72/real.png", "test/sim_tank/sim_tank_0000.png", "unknown"]
+    "name",
+    [
+        "SIMULATED.txt",
+        "train/T72/real.png",
+        "test/sim_tank/sim_tank_0000.png",
+        "unknown",
+        "scenes/mine.tif",
+        "scenes.csv",
+    ],
 )
 def test_a_users_file_stops_the_run_before_it_writes(tmp_path, name):
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -108,3 +119,40 @@ def test_probe_chips_are_varied_and_repeat(size):
     assert len({chip.tobytes() for chip in chips}) == 12
     assert chips.std(axis=(1, 2)).min() > 5
     assert np.array_equal(chips, probe_chips(12, size))
+
+
+def test_a_folder_without_scenes_gains_them(tmp_path):
+    simulate(tmp_path)
+    whole = contents(tmp_path)
+    shutil.rmtree(tmp_path / "scenes")
+    (tmp_path / "scenes.csv").unlink()
+    assert simulate(tmp_path).exit_code == 0
+    assert contents(tmp_path) == whole
+
+
+def test_the_truth_marks_bright_vehicles_with_their_shadows_above(tmp_path):
+    simulate(tmp_path)
+    with (tmp_path / "scenes.csv").open() as file:
+        truth = list(csv.DictReader(file))
+    scenes = {path.name: np.array(Image.open(path)) for path in (tmp_path / "scenes").iterdir()}
+    assert {row["scene"] for row in truth} == set(scenes)
+    assert {row["class"] for row in truth} == {v.name for v in KNOWN + UNKNOWN if v.parts}
+    places = [(scenes[row["scene"]], int(row["row"]), int(row["column"])) for row in truth]
+    mean = np.mean([scene[y - 48 : y + 48, x - 48 : x + 48] for scene, y, x in places], axis=0)
+    shadow, target, clutter = (mean[row : row + 8, 44:52].mean() for row in (22, 46, 84))
+    assert 1.3 * shadow < clutter < target / 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_scene_has_trees_and_shadows_and_its_vehicles_stand_apart(seed):
+    pixels, vehicles = simulate_scene(np.random.default_rng(seed))
+    places = np.array([(each.row, each.column) for each in vehicles])
+    apart = np.abs(places[:, None] - places).max(axis=2)
+    assert len(vehicles) == 13
+    assert apart[np.triu_indices(len(places), 1)].min() >= 64
+    ground = pixels.astype(float)
+    for row, column in places:
+        ground[row - 48 : row + 48, column - 48 : column + 48] = np.nan
+    levels = ground.reshape(-1, 8, ground.shape[1] // 8, 8).mean(axis=(1, 3))
+    dark, usual, bright = np.nanquantile(levels, [0.02, 0.5, 0.99])
+    assert 2 * dark < usual < bright / 1.8

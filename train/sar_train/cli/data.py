@@ -28,10 +28,11 @@ def main() -> None:
 @click.option("--size", type=click.IntRange(32, 1024), default=SIZE, help="Chip side in pixels.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed repeats the chips.")
 def simulate(folder: Path, **options: int) -> None:
-    """Write simulated chips to DIR/train, DIR/test and DIR/unknown."""
+    """Write simulated chips to DIR/train, DIR/test and DIR/unknown, and scenes to DIR/scenes."""
     totals = simulated_set.simulate(folder, **options)
     counts = ", ".join(f"{count} {part}" for part, count in totals.items())
     say(f"{folder} holds simulated chips: {counts}")
+    say(f"and scenes in {folder / simulated_set.SCENES}, with {simulated_set.TRUTH} as their truth")
     _show_next(folder / "train")
 
 
