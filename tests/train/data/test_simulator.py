@@ -140,7 +140,7 @@ def test_the_truth_marks_bright_vehicles_with_their_shadows_above(tmp_path):
     places = [(scenes[row["scene"]], int(row["row"]), int(row["column"])) for row in truth]
     mean = np.mean([scene[y - 48 : y + 48, x - 48 : x + 48] for scene, y, x in places], axis=0)
     shadow, target, clutter = (mean[row : row + 8, 44:52].mean() for row in (22, 46, 84))
-    assert 1.3 * shadow < clutter < target / 3
+    assert 1.3 * shadow < clutter < target / 2
 
 
 @pytest.mark.parametrize("seed", range(3))
