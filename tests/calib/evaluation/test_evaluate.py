@@ -120,7 +120,8 @@ def test_unusable_folders_get_one_line(calib, sets, put, arguments, cause):
 
 def test_memory_does_not_grow_with_the_pixels(model, demo):
     file = ModelFile.open(model)
-    sets = unknown_sets([demo / "chips/train"])
+    sets = unknown_sets([demo / "chips"])
+    del sets[0].files["scenes"]
     run_sets(file, unknown_sets([demo / "chips/unknown"]))  # imports what reading needs
     tracemalloc.start()
     (answers,) = run_sets(file, sets)
