@@ -7,12 +7,22 @@ from sar_runtime.lazy import public_names
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
-__all__ = ["Evaluation", "compare_blocks", "diagnose", "evaluate", "recalibrate", "render_report"]
+__all__ = [
+    "Evaluation",
+    "SceneEvaluation",
+    "compare_blocks",
+    "diagnose",
+    "evaluate",
+    "evaluate_scenes",
+    "recalibrate",
+    "render_report",
+]
 
 if TYPE_CHECKING:
     from sar_calib.diagnosis import diagnose
     from sar_calib.evaluation import Evaluation, evaluate
     from sar_calib.evaluation.blocks import compare_blocks
+    from sar_calib.evaluation.scenes import SceneEvaluation, evaluate_scenes
     from sar_calib.report import render_report
     from sar_calib.thresholds.recalibration import recalibrate
 else:
@@ -22,6 +32,8 @@ else:
             "evaluate": "evaluation",
             "diagnose": "diagnosis",
             "Evaluation": "evaluation",
+            "evaluate_scenes": "evaluation.scenes",
+            "SceneEvaluation": "evaluation.scenes",
             "compare_blocks": "evaluation.blocks",
             "render_report": "report",
             "recalibrate": "thresholds.recalibration",

@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ import click
 from sar_calib import diagnosis, evaluation
 from sar_calib.evaluation import tables
 from sar_calib.evaluation.blocks import compare_blocks
+from sar_calib.evaluation.scenes import RADIUS, SceneEvaluation, evaluate_scenes
+from sar_calib.evaluation.scenes import tables as scene_tables
 from sar_calib.sets.scoring import Invalid
-from sar_runtime.chips import ReadOptions, SkipCount
+from sar_runtime.chips import SkipCount
 from sar_runtime.cli.console import Group, print_table, say
 from sar_runtime.cli.options import backend_options, read_options
 from sar_runtime.errors import SarError
@@ -24,8 +27,8 @@ from sar_runtime.writing.outputs import REPORT, Output
 _PATH = click.Path(path_type=Path)
 _INVALID_SHOWN = 10
 _MODEL = click.argument("model", type=_PATH)
-_KNOWN = click.option(
-    "--known", required=True, type=_PATH, metavar="DIR", help="Known chips, in class folders."
+_known = partial(
+    click.option, "--known", type=_PATH, metavar="DIR", help="Known chips, in class folders."
 )
 _UNKNOWN = click.option(
     "--unknown", multiple=True, type=_PATH, metavar="DIR", help="An unknown set. Repeat for more."
@@ -41,48 +44,92 @@ def main() -> None:
 
 @main.command()
 @_MODEL
-@_KNOWN
+@_known()
 @_UNKNOWN
+@click.option("--scenes", type=_PATH, metavar="DIR", help="Whole scenes to scan. Needs --truth.")
+@click.option(
+    "--truth",
+    type=_PATH,
+    metavar="FILE.csv",
+    help="The scenes' targets, in the columns scene, column, row and optionally class.",
+)
+@click.option(
+    "--radius",
+    type=float,
+    metavar="PX",
+    help=f"An object finds a target within this many of the scene's pixels.  [default: {RADIUS:g}]",
+)
+@click.option(
+    "--objectness",
+    type=float,
+    metavar="P",
+    help="The least objectness at which an object comes back.  [default: the model's]",
+)
 @_JSON
 @click.option("--report", type=_PATH, metavar="FILE.html", help="Also write one HTML page.")
 @read_options
 @backend_options
 def evaluate(
     model: Path,
-    known: Path,
+    known: Path | None,
     unknown: Sequence[Path],
+    scenes: Path | None,
+    truth: Path | None,
+    radius: float | None,
+    objectness: float | None,
     as_json: bool,
     report: Path | None,
-    options: ReadOptions,
-    **backend: Any,
+    **rest: Any,
 ) -> None:
-    """Measure accuracy, and how well each score rejects unknown chips."""
+    """Measure a model on labelled chips, on whole scenes, or on both.
+
+    Chips give accuracy, and how well each score rejects unknown ones. Scenes give the targets
+    found, their classes, and the false objects.
+    """
+    if not (known or scenes or truth):
+        raise SarError("give chips with --known, or scenes with --scenes and --truth")
+    if (scenes or truth or radius or objectness) and not (scenes and truth):
+        raise SarError("scenes need both --scenes and --truth")
+    if unknown and not known:
+        raise SarError("--unknown needs --known, the chips to compare them with")
     if report:
         from sar_calib.report import render_report
 
-        page = Output(report, REPORT, [model])
+        page = Output(report, REPORT, [model, *filter(None, [truth])])
     skipped = SkipCount()
-    result = evaluation.evaluate(model, known, unknown, options=options, skipped=skipped, **backend)
-    if as_json:
-        click.echo(result.to_json())
-    else:
-        _echo(f"Model {result.model} on {result.backend}. Brackets hold 95% intervals.")
-        _echo(
-            f"A chip is kept if its {result.score} score is at least {result.threshold:.6g}, "
-            f"set to keep {result.keep * 100:g}% of known chips."
+    chips = whole = None
+    if known:
+        chips = evaluation.evaluate(model, known, unknown, skipped=skipped, **rest)
+    if scenes and truth:
+        radius = RADIUS if radius is None else radius
+        whole = evaluate_scenes(
+            model, scenes, truth, radius=radius, objectness=objectness, skipped=skipped, **rest
         )
-        known_rows, unknown_rows = tables.known_table(result), tables.unknown_table(result)
-        for table in (*tables.score_tables(result), known_rows, unknown_rows):
-            _print(table)
+    results = [each for each in (chips, whole) if each]
+    if as_json:
+        figures = json.loads(chips.to_json()) if chips else {}
+        click.echo(evaluation.as_json(figures | ({"scenes": whole} if whole else {})))
+    else:
+        _echo(f"Model {results[0].model} on {results[0].backend}. Brackets hold 95% intervals.")
+        if chips:
+            _print_chips(chips)
+        if whole:
+            _print_scenes(whole)
     if report:
-        page.write(render_report(result, model.name).encode())
+        page.write(render_report(results, model.name).encode())
         say(f"wrote {report}")
-    _finish(skipped, result.warnings, result.invalid)
+    kinds = [kind for kind, each in (("chips", chips), ("scenes", whole)) if each and each.invalid]
+    _finish(
+        skipped,
+        list(dict.fromkeys(warning for each in results for warning in each.warnings)),
+        [invalid for each in results for invalid in each.invalid],
+        " and ".join(kinds),
+    )
 
 
 @main.command()
 @_MODEL
-@_KNOWN
+@_known(required=True)
 @_UNKNOWN
 @_JSON
 @read_options
@@ -201,6 +248,26 @@ def diagnose(model: Path, inputs: Sequence[str], as_json: bool, **rest: Any) -> 
         _echo(f"No option helps: {kept}.")
 
 
+def _print_chips(result: evaluation.Evaluation) -> None:
+    _echo(
+        f"A chip is kept if its {result.score} score is at least {result.threshold:.6g}, "
+        f"set to keep {result.keep * 100:g}% of known chips."
+    )
+    known_rows, unknown_rows = tables.known_table(result), tables.unknown_table(result)
+    for table in (*tables.score_tables(result), known_rows, unknown_rows):
+        _print(table)
+
+
+def _print_scenes(result: SceneEvaluation) -> None:
+    click.echo()
+    _echo(
+        f"In {scene_tables.extent(result)}, an object comes back if its objectness is at least "
+        f"{result.objectness:.3g}, and finds one target within {result.radius:g} px."
+    )
+    _print(scene_tables.target_table(result))
+    _print(scene_tables.false_table(result))
+
+
 def _echo(line: str) -> None:
     click.echo(printable(line))
 
@@ -212,12 +279,14 @@ def _print(table: tables.Table) -> None:
         print_table(table.header, ([tables.text(cell) for cell in row] for row in table.rows))
 
 
-def _finish(skipped: SkipCount, warnings: Sequence[str], invalid: Sequence[Invalid]) -> None:
+def _finish(
+    skipped: SkipCount, warnings: Sequence[str], invalid: Sequence[Invalid], kind: str = "chips"
+) -> None:
     for warning in warnings:
         say(f"warning: {warning}")
     skipped.report()
     for chip in invalid[:_INVALID_SHOWN]:
         say(f"invalid: {chip.path}: {chip.error}")
     if invalid:
-        say(f"invalid chips, counted in none of the figures: {len(invalid)}")
+        say(f"invalid {kind}, counted in none of the figures: {len(invalid)}")
         sys.exit(1)

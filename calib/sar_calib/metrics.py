@@ -46,6 +46,19 @@ class Rate(Estimate):
 
 
 @dataclass(frozen=True)
+class Density(Estimate):
+    """`count` over an area, with the score interval of a Poisson count."""
+
+    count: int
+
+    @classmethod
+    def of(cls, count: int, area: float) -> "Density":
+        centre, half = count + _Z**2 / 2, _Z * math.sqrt(count + _Z**2 / 4)
+        low = (centre - half) / area if count else 0.0
+        return cls(count / area, low, (centre + half) / area, count)
+
+
+@dataclass(frozen=True)
 class Separation:
     auroc: Estimate
     fpr95: Estimate

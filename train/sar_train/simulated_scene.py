@@ -80,7 +80,7 @@ def _terrain(rng: np.random.Generator) -> tuple[Map, Map]:
         start, way = map(np.array, hedges[index])
         for step in np.arange(0.12, 0.9, 0.045):
             centre = middle + (start + step * way) @ axes * _FIELD + rng.normal(0, 4, 2)
-            _plant(level, height, *np.rint(centre).astype(int), rng)
+            _plant(level, height, round(centre[0]), round(centre[1]), rng)
     return level, height
 
 

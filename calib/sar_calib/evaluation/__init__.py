@@ -77,8 +77,16 @@ class Evaluation:
 
     def to_json(self) -> str:
         """The figures, without `description` and `answers`."""
-        shown = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.repr}
-        return json.dumps(shown, default=vars, indent=2, allow_nan=False)
+        return as_json(self)
+
+
+def as_json(figures: object) -> str:
+    """Dataclasses as JSON, without the fields that their repr leaves out."""
+
+    def shown(value: Any) -> dict[str, Any]:
+        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.repr}
+
+    return json.dumps(figures, default=shown, indent=2, allow_nan=False)
 
 
 def evaluate(

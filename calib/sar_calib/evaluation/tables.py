@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sar_calib.evaluation import Evaluation, KnownRates
 from sar_calib.evaluation.blocks import BlockComparison
-from sar_calib.metrics import Estimate, Rate, Separation
+from sar_calib.metrics import Density, Estimate, Rate, Separation
 
 Cell = str | Estimate
 
@@ -88,4 +88,6 @@ def block_table(comparison: BlockComparison) -> Table:
 
 
 def _number(value: float, kind: Estimate) -> str:
+    if isinstance(kind, Density):
+        return f"{value:,.1f}" if value >= 1 or not value else f"{value:.2g}"
     return f"{value:.1%}" if isinstance(kind, Rate) else f"{value:.4f}"

@@ -1,21 +1,29 @@
 """An evaluation as one HTML page that needs no other file, no network and no script."""
 
-from importlib.resources import files
+from collections.abc import Sequence
 
 import jinja2
+from markupsafe import Markup
 
 from sar_calib.evaluation import Evaluation, tables
+from sar_calib.evaluation.scenes import SceneEvaluation
+from sar_calib.evaluation.scenes import tables as scene_tables
 from sar_calib.report import charts
 from sar_calib.report.mistakes import worst_mistakes
+from sar_calib.report.scene_mistakes import worst_in_scenes
+from sar_calib.sets.folders import relative
 from sar_runtime.text import printable
 
 __all__ = ["render_report"]
 _INVALID_SHOWN = 100
 
 
-def render_report(evaluation: Evaluation, title: str) -> str:
-    """The page. It reads the worst chips' files again."""
+def render_report(
+    evaluation: Evaluation | SceneEvaluation | Sequence[Evaluation | SceneEvaluation], title: str
+) -> str:
+    """The page, with a part for each evaluation. It reads the worst mistakes' files again."""
     environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -24,9 +32,15 @@ def render_report(evaluation: Evaluation, title: str) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {"figure": tables.figure, "interval": tables.interval}
-    template = environment.from_string(files(__name__).joinpath("page.html").read_text("utf-8"))
-    return template.render(
-        title=title,
+    sections = [
+        _chips(environment, each) if isinstance(each, Evaluation) else _scenes(environment, each)
+        for each in (evaluation if isinstance(evaluation, Sequence) else [evaluation])
+    ]
+    return environment.get_template("page.html").render(title=title, sections=map(Markup, sections))
+
+
+def _chips(environment: jinja2.Environment, evaluation: Evaluation) -> str:
+    return environment.get_template("chips.html").render(
         result=evaluation,
         model=evaluation.description,
         colours=charts.colours(evaluation),
@@ -42,4 +56,21 @@ def render_report(evaluation: Evaluation, title: str) -> str:
             for c in each.invalid[:_INVALID_SHOWN]
         ][:_INVALID_SHOWN],
         galleries=worst_mistakes(evaluation),
+    )
+
+
+def _scenes(environment: jinja2.Environment, result: SceneEvaluation) -> str:
+    unit = scene_tables.unit(result)
+    return environment.get_template("scenes.html").render(
+        result=result,
+        unit=unit,
+        extent=scene_tables.extent(result),
+        curve=charts.finding(result, unit) if result.curve else None,
+        target_table=scene_tables.target_table(result),
+        false_table=scene_tables.false_table(result),
+        scene_table=scene_tables.scene_table(result),
+        invalid=[
+            (relative(s.path, result.folder), s.error) for s in result.invalid[:_INVALID_SHOWN]
+        ],
+        galleries=worst_in_scenes(result),
     )

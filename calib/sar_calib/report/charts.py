@@ -6,6 +6,7 @@ the browser has a font for any script.
 
 import base64
 import io
+from dataclasses import astuple
 from itertools import cycle, islice
 
 import numpy as np
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from sar_calib.evaluation import Evaluation, brightness_scores
+from sar_calib.evaluation.scenes import SceneEvaluation
 from sar_calib.metrics import roc_curve
 
 _INK, _RULE = "#1d2733", "#dde3ea"
@@ -66,6 +68,21 @@ def reliability(evaluation: Evaluation) -> str:
     counts, x, y = np.array([(each.count, each.confidence, each.accuracy) for each in bins]).T
     axes.plot(x, y, color=_KNOWN, linewidth=1)
     axes.scatter(x, y, s=12 + 220 * counts / counts.max(), c=_KNOWN, alpha=0.7, clip_on=False)
+    return _address(figure)
+
+
+def finding(result: SceneEvaluation, unit: str) -> str:
+    figure, axes = _chart(f"false objects a {unit}", "targets found", width=6.6)
+    levels, found, false = np.array([astuple(point) for point in result.curve]).T
+    axes.plot(false, found, color=_KNOWN, linewidth=1.8, drawstyle="steps-post", clip_on=False)
+    axes.spines["left"].set_zorder(1)
+    used = levels == result.objectness
+    axes.plot(false[used], found[used], "o", color=_INK, markeredgecolor="white", clip_on=False)
+    # Linear up to the first false object, so that none at all has a place.
+    first = 10 ** np.floor(np.log10(1 / result.area))
+    axes.set_xscale("symlog", linthresh=first, linscale=0.4)
+    axes.set(xlim=(0, max(1.2 * false.max(), 10 * first)), ylim=(0, 1.03))
+    axes.xaxis.set_major_formatter("{x:,g}")
     return _address(figure)
 
 

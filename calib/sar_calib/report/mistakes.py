@@ -4,17 +4,19 @@ import base64
 import heapq
 import io
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from sar_calib.evaluation import Evaluation
 from sar_calib.sets.scoring import Chip
-from sar_runtime.chips import ReadOptions, load_chips
+from sar_runtime.chips import Floats, ReadOptions, load_chips
 from sar_runtime.description import ChipSpec
 from sar_runtime.model.threshold import is_known
 
-_SHOWN = 8
+_M = TypeVar("_M")
+SHOWN = 8
 _THUMBNAIL = (128, 128)
 
 
@@ -29,14 +31,14 @@ class Mistake:
 
 
 @dataclass(frozen=True)
-class Gallery:
+class Gallery(Generic[_M]):
     title: str
     total: int
-    worst: list[tuple[Mistake, str | None]]
+    worst: list[tuple[_M, str | None]]
     """Each with its thumbnail's data address, or None if its file can no longer be read."""
 
 
-def worst_mistakes(evaluation: Evaluation) -> list[Gallery]:
+def worst_mistakes(evaluation: Evaluation) -> list[Gallery[Mistake]]:
     """For each kind of mistake, the chips whose scores lie farthest from the threshold."""
     wrong: list[Mistake] = []
     accepted: list[Mistake] = []
@@ -59,8 +61,8 @@ def worst_mistakes(evaluation: Evaluation) -> list[Gallery]:
                 Mistake(chip, each.relative(chip.name), chip.label or each.name, best, score)
             )
 
-    def gallery(title: str, mistakes: list[Mistake]) -> Gallery:
-        worst = heapq.nlargest(_SHOWN, mistakes, key=lambda m: abs(m.score - threshold))
+    def gallery(title: str, mistakes: list[Mistake]) -> Gallery[Mistake]:
+        worst = heapq.nlargest(SHOWN, mistakes, key=lambda m: abs(m.score - threshold))
         shown = [(m, _thumbnail(m.chip, description.chip, options)) for m in worst]
         return Gallery(title, len(mistakes), shown)
 
@@ -74,8 +76,11 @@ def worst_mistakes(evaluation: Evaluation) -> list[Gallery]:
 def _thumbnail(chip: Chip, spec: ChipSpec, options: ReadOptions) -> str | None:
     loaded = load_chips(chip.file, spec, options)
     pixels = next((pixels for name, pixels in loaded if name == chip.name), None)
-    if not isinstance(pixels, np.ndarray):
-        return None
+    return thumbnail(pixels) if isinstance(pixels, np.ndarray) else None
+
+
+def thumbnail(pixels: Floats) -> str:
+    """A data address of a picture of these amplitudes."""
     # The square root shows shadow and clutter beside the bright scatterers.
     root = np.sqrt(pixels.clip(0))
     grey = (root / (np.quantile(root, 0.998) or 1)).clip(0, 1) * 255

@@ -67,6 +67,12 @@ def unknown_sets(
     return sets
 
 
+def relative(name: str, folder: Path) -> str:
+    """A name below the folder given, or from the file's name on if that is a file."""
+    below = Path(name).is_relative_to(folder) and Path(name) != folder
+    return Path(name).relative_to(folder if below else folder.parent).as_posix()
+
+
 def _by_subfolder(name: str, root: Path, skipped: Skipped | None) -> FileSet:
     if not root.exists():
         raise SarError(f"{root} does not exist")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sar_calib.sets.folders import FileSet, Folder
+from sar_calib.sets.folders import FileSet, Folder, relative
 from sar_runtime.chips import Floats, ReadOptions, load_chips
 from sar_runtime.chips.hashes import HashFilter, chip_hash
 from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS, Description
@@ -58,9 +58,7 @@ class ScoredSet:
     """Sentences on the chips that were left out because the model has met them."""
 
     def relative(self, name: str) -> str:
-        """A chip's name below the set's folder, or from the file's name on if the set is a file."""
-        below = Path(name).is_relative_to(self.folder) and Path(name) != self.folder
-        return Path(name).relative_to(self.folder if below else self.folder.parent).as_posix()
+        return relative(name, self.folder)
 
     def column(self, name: str) -> NDArray[np.float64]:
         """One of SUMMARY_COLUMNS: the numbers that `Recognizer` decides on."""
@@ -76,6 +74,18 @@ class ScoredSet:
 
 def open_model(model: Folder | ModelFile) -> ModelFile:
     return model if isinstance(model, ModelFile) else ModelFile.open(model)
+
+
+def open_recognizer(
+    model: ModelFile, options: ReadOptions | None, settings: Mapping[str, Any]
+) -> Recognizer:
+    """At the file's own threshold."""
+    # Spinning threads would take the processor from the decoding between batches.
+    defaults = {"spin": False, "batch": max(1, _BATCH_PIXELS // model.description.chip.size**2)}
+    if "keep" in settings:
+        raise SarError("this measures the file as it is: recalibrate gives it another threshold")
+    settings = {**defaults, **settings}
+    return Recognizer(model, options=options, **settings)
 
 
 def run_sets(
@@ -97,12 +107,7 @@ def run_sets(
     met = {"trained the model": HashFilter(model.description.trained_on)}
     if not calibrating:
         met["set its threshold"] = HashFilter(model.description.calibrated_on)
-    # Spinning threads would take the processor from the decoding between batches.
-    defaults = {"spin": False, "batch": max(1, _BATCH_PIXELS // model.description.chip.size**2)}
-    if "keep" in settings:
-        raise SarError("this measures the file as it is: recalibrate gives it another threshold")
-    settings = {**defaults, **settings}
-    with Recognizer(model, options=options, **settings) as recognizer:
+    with open_recognizer(model, options, settings) as recognizer:
         return [_run(recognizer, each, names, met) for each in sets]
 
 

@@ -1,6 +1,4 @@
-import base64
 import io
-from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,27 +10,9 @@ from sar_calib.evaluation import evaluate
 from sar_calib.report import render_report
 
 
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-    def images(self, kind):
-        sources = (attributes["src"] for tag, attributes in self.tags if tag == "img")
-        prefix = f"data:image/{kind};base64,"
-        return [base64.b64decode(s.removeprefix(prefix)) for s in sources if s.startswith(prefix)]
-
-
-def test_the_page_holds_everything_and_loads_nothing(calib, sets):
+def test_the_page_holds_everything_and_loads_nothing(calib, sets, read_page):
     calib("evaluate", *sets, "--report", "report.html")
-    page = Page(Path("report.html").read_text("utf-8"))
+    page = read_page(Path("report.html").read_text("utf-8"))
     for text in ("ROC curves", "Confusion matrix", "ECE 0.233", "1.250", "0.8438", "83.3%"):
         assert text in page.text
     charts = [ElementTree.fromstring(svg).tag for svg in page.images("svg+xml")]
@@ -41,9 +21,9 @@ def test_the_page_holds_everything_and_loads_nothing(calib, sets):
     assert all(address.startswith(("data:", "#")) for address in addresses)
 
 
-def test_the_worst_mistakes_come_first_with_their_own_pixels(calib, sets):
+def test_the_worst_mistakes_come_first_with_their_own_pixels(calib, sets, read_page):
     calib("evaluate", *sets, "--report", "report.html")
-    page = Page(Path("report.html").read_text("utf-8"))
+    page = read_page(Path("report.html").read_text("utf-8"))
     names = [a["title"] for tag, a in page.tags if tag == "figure"]
     folders = "known", "near", "near", "known"
     chips = [np.array(Image.open(Path(*parts))) for parts in zip(folders, names, strict=True)]
@@ -55,7 +35,7 @@ def test_the_worst_mistakes_come_first_with_their_own_pixels(calib, sets):
 
 
 @pytest.mark.filterwarnings("error")
-def test_names_stay_text(calib, make_model, put, tmp_path):
+def test_names_stay_text(calib, make_model, put, tmp_path, read_page):
     names = '<img src=x onerror="alert(1)">', r"$\frac{坦克}$ {{7*7}}"
     put(f"known/{names[0]}", [150, 20], best=1)
     put(f"known/{names[1]}", [150], best=1)
@@ -66,7 +46,7 @@ def test_names_stay_text(calib, make_model, put, tmp_path):
     done = calib(
         "evaluate", model, "--known", "known", "--unknown", unknown, "--report", "r", code=1
     )
-    page = Page((tmp_path / "r").read_text("utf-8"))
+    page = read_page((tmp_path / "r").read_text("utf-8"))
     assert not {"script", "iframe", "u"} & {tag for tag, _ in page.tags}
     assert not any("onerror" in attributes for _, attributes in page.tags)
     for name in (*names, r"<script>_$x^$\x1b[2J\udcff"):
@@ -86,11 +66,11 @@ def test_paths_are_relative_to_the_folders_given(make_model, put, tmp_path):
         assert path in html
 
 
-def test_one_known_chip_that_has_since_gone_still_gives_a_page(make_model, put):
+def test_one_known_chip_that_has_since_gone_still_gives_a_page(make_model, put, read_page):
     folder = put("known/a", [100], best=1)
     result = evaluate(make_model(), folder.parent)
     next(folder.iterdir()).unlink()
-    page = Page(render_report(result, "model"))
+    page = read_page(render_report(result, "model"))
     assert (len(page.images("svg+xml")), page.images("png")) == (2, [])
     assert "a → b" in page.text
 
