@@ -6,16 +6,19 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sar_runtime.chips import Floats
 from sar_runtime.description import FinderSpec
-from sar_runtime.scenes.tiles import Window
+from sar_runtime.scenes.tiles import Tile
 
 _APART = 3
 """Cells. Finds that are closer are one object."""
 
 
 class Find(NamedTuple):
+    """On the grid of tiles."""
+
     row: float
     column: float
     objectness: float
@@ -47,8 +50,8 @@ def slack(finder: FinderSpec) -> int:
 def finds_in(
     objectness: Floats,
     offset: Floats,
-    usable: "np.typing.NDArray[np.bool_] | None",
-    own: Window,
+    usable: NDArray[np.bool_],
+    tile: Tile,
     finder: FinderSpec,
     threshold: float,
 ) -> list[Find]:
@@ -65,14 +68,16 @@ def finds_in(
     centres = (np.array([rows, columns]) + 0.5) * finder.stride + offset[:, rows, columns]
     places, finds = Places(finder), set()
     for index in np.argsort(-values, kind="stable"):
-        find = Find(*centres[:, index].tolist(), float(values[index]))
+        find = Find(float(centres[0, index]), float(centres[1, index]), float(values[index]))
         if not all(0 <= at < finder.tile for at in find[:2]):
             continue
-        if usable is None or usable[int(find.row), int(find.column)]:
+        # One lost pixel in the middle of a target does not hide it.
+        if usable[tuple(slice(max(int(at) - 1, 0), int(at) + 2) for at in find[:2])].any():
             strongest = places.claim(find)
             if all(
                 span.start - finder.stride <= at < span.stop + finder.stride
-                for span, at in zip(own, find, strict=False)
+                for span, at in zip(tile.own, find, strict=False)
             ):
                 finds.add(strongest)
-    return sorted(finds)
+    top, left = tile.corner
+    return [Find(row + top, column + left, value) for row, column, value in sorted(finds)]

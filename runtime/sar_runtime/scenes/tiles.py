@@ -14,8 +14,9 @@ from sar_runtime.description import FinderSpec
 Points = NDArray[np.float64]
 """N×2 rows and columns, where pixel i covers i to i + 1."""
 Window = tuple[slice, slice]
-_WIDEST = 2048
+_WIDEST = 1536
 """Scene pixels across one tile. A tile of a finer scene is only partly filled, to save memory."""
+_PIECE = 16
 
 
 class Tile(NamedTuple):
@@ -31,7 +32,7 @@ class Grid:
     """The scene, turned and resampled, in pixels from the corner of the box around it."""
 
     def __init__(self, shape: Shape, warp: Warp, finder: FinderSpec) -> None:
-        self._scene, self._warp, self._finder = shape, warp, finder
+        self._scene, self._warp, self.finder = shape, warp, finder
         self._steps = warp.steps
         corners = _corners((0, 0), shape) @ np.linalg.inv(self._steps).T
         self._origin = self._steps @ corners.min(0)
@@ -70,22 +71,26 @@ class Grid:
 
     def lay(self, amplitude: Floats, tile: Tile) -> Floats:
         """The pixels of `seen` as the finder takes them, with NaN where there are none."""
-        side = self._finder.tile
+        side = self.finder.tile
         if self._warp.resamples:
             start = [span.start for span in self.seen(tile)]
             corner = self.to_scene(np.array([tile.corner], float))[0] - start
             amplitude = _resample(amplitude, self._steps, corner, self._side)
         else:
             amplitude = self._warp.orient(amplitude)
-        if amplitude.shape == (side, side):
-            return np.require(amplitude, requirements="CW")
+        height, width = amplitude.shape
+        if height == width == side and amplitude.flags.carray:
+            return amplitude
         laid = np.full((side, side), np.nan, np.float32)
-        laid[: amplitude.shape[0], : amplitude.shape[1]] = amplitude
+        # A quarter turn is many times quicker in pieces that fit the processor's cache.
+        step = width if amplitude.flags.c_contiguous else _PIECE
+        for left in range(0, width, step):
+            laid[:height, left : min(left + step, width)] = amplitude[:, left : left + step]
         return laid
 
     def _spans(self, length: int) -> list[tuple[int, slice]]:
         """Along one axis: where each tile starts, and its own part. The ends need no margin."""
-        side, margin = self._side, self._finder.margin
+        side, margin = self._side, self.finder.margin
         starts = range(0, max(1, length - 2 * margin), side - 2 * margin)
         return [
             (at, slice(margin if at else 0, length - at if at == starts[-1] else side - margin))
