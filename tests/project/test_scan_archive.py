@@ -7,12 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import distributed
 import pytest
 
 from sar_runtime import ReadOptions, Recognizer
 from sar_runtime.model.file import ModelFile
 
-distributed = pytest.importorskip("distributed")
 EXAMPLE = Path(__file__).parents[2] / "examples/scan_archive.py"
 
 

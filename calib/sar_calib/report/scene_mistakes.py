@@ -93,22 +93,20 @@ def _thumbnails(
     by_scene = defaultdict(list)
     for mistake in mistakes:
         by_scene[mistake.scene.path].append(mistake)
-    spec, options = result.description.chip, result.options
-    assert result.description.finder
     for path, own in by_scene.items():
         # A scene of a stack is named by its file and an index.
         file = path if Path(path).exists() else path.rpartition("[")[0] or path
-        for name, image in open_scenes(file, spec, options):
+        for name, image in open_scenes(file, result.description.chip, result.options):
             if name != path or isinstance(image, InvalidChipError):
                 continue
             with suppress(InvalidChipError, OSError):
-                scene = Scene(image, spec, options, result.description.finder.chip_side)
+                scene = Scene(image, result.description, result.options)
                 for mistake in own:
                     with suppress(InvalidChipError):
                         yield mistake, thumbnail(_chip(scene, image, mistake))
 
 
 def _chip(scene: Scene, image: Windows, at: SceneMistake) -> Floats:
-    cut = scene.around(at.row + 0.5, at.column + 0.5)
+    cut = scene.around(at.row, at.column)
     window = overlap(cut, (slice(0, scene.shape[0]), slice(0, scene.shape[1])))
     return scene.chip(scene.band(image.read(*window).pixels), window, cut, margin=True)

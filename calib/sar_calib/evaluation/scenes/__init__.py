@@ -74,7 +74,7 @@ def evaluate_scenes(
         options = replace(options, pixel_spacing=None)
     with open_recognizer(file, options, backend) as recognizer:
         matched, invalid, warnings = scan_and_match(
-            recognizer, folder, targets, radius, lowest, skipped
+            recognizer, folder, targets, radius, lowest, backend.get("threads"), skipped
         )
         name = recognizer.backend.name
     if spacing:

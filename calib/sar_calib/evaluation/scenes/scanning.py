@@ -40,13 +40,14 @@ def scan_and_match(
     truth: dict[str, list[Truth]],
     radius: float,
     objectness: float,
+    workers: int | None,
     skipped: Skipped | None,
 ) -> Scanned:
     """A scene that fails half way is invalid as a whole. At least one scene is valid."""
     summaries: list[SceneSummary] = []
     answers: defaultdict[str | None, list[Target]] = defaultdict(list)
     for target in recognizer.scan(
-        folder, objectness=objectness, on_scene=summaries.append, skipped=skipped
+        folder, objectness=objectness, workers=workers, on_scene=summaries.append, skipped=skipped
     ):
         answers[target.path].append(target)
     truths, missing = assign(truth, [each.path for each in summaries])

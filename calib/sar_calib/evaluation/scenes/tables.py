@@ -49,4 +49,4 @@ def scene_table(result: SceneEvaluation) -> Table:
         [name, f"{each.area:,.3f}", *map(str, (each.targets, each.found, each.false_objects))]
         for name, each in result.by_scene.items()
     ]
-    return Table("By scene", ["scene", unit(result), "targets", "found", "false objects"], rows)
+    return Table("By scene", ["scene", unit(result), "targets", "found", "false"], rows)
