@@ -14,6 +14,7 @@ scene alone, and so are the classes left out.
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -82,9 +83,10 @@ def cell(figure: Rate | Density | None) -> str:
     return f"{tables.figure(figure)} ({figure.count}{total})"
 
 
-def true_size_test_chip(truth: Truth) -> bool:
-    """The pasted scenes hold nothing else, and their truth has neither column."""
-    return float(truth.fields.get("scale", 1)) == 1 and truth.fields.get("training_chip") != "yes"
+def true_size(truth: Truth, part: str) -> bool:
+    """The pasted scenes hold only test chips at their size, and their truth has neither column."""
+    own = "training" if truth.fields.get("training_chip") == "yes" else "test"
+    return own == part and float(truth.fields.get("scale", 1)) == 1
 
 
 def rows(
@@ -100,14 +102,13 @@ def rows(
             yield [f"vehicles found{note}", *(cell(each.found) for each in whole)]
         yield [f"false objects a km²{note}", *(cell(each.false_objects) for each in whole)]
         yield ["  named as a known class", *(cell(each.false_known) for each in whole)]
-        if result.found:
-            tests = [each.known for each in figures(result, classes, true_size_test_chip)]
-            title = f"true-size test vehicles kept and named right{note}"
-            yield [title, *(cell(each.right if each else None) for each in tests)]
-            yield [
-                "  wrong and accepted",
-                *(cell(each.wrong_accepted if each else None) for each in tests),
-            ]
+        for part in ("test", "training"):
+            rates = [each.known for each in figures(result, classes, partial(true_size, part=part))]
+            if rates[0]:
+                title = f"true-size {part} vehicles kept and named right{note}"
+                yield [title, *(cell(each.right if each else None) for each in rates)]
+                wrong = (cell(each.wrong_accepted if each else None) for each in rates)
+                yield ["  wrong and accepted", *wrong]
     if left_out and (result := scenes.evaluate(left_out)).found:
         lacking = [each.unknown for each in figures(result)]
         yield ["left-out classes found", *(cell(each.found if each else None) for each in lacking)]
