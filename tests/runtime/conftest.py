@@ -10,6 +10,7 @@ import queue
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -149,3 +150,17 @@ def start(tiny):
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture(scope="session")
+def open_geotiff():
+    """Open a TIFF of any size through GDAL, as a scan does."""
+    pytest.importorskip("rasterio")
+    from sar_runtime.chips.readers.gdal import open_image
+
+    @contextmanager
+    def opened(path, options):
+        with path.open("rb") as file, open_image(file, "GTiff", options) as image:
+            yield image
+
+    return opened

@@ -20,10 +20,10 @@ _NO_LOCK = nullcontext()
 _Self = TypeVar("_Self", bound="Backend")
 
 
-def default_threads() -> int:
-    """The cores that this process may use, up to four: one chip is too small to share further."""
+def default_threads(most: int = 4) -> int:
+    """The cores that this process may use. One chip is too small to share among over four."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(4, cores or 1)
+    return min(most, cores or 1)
 
 
 @dataclass(frozen=True)

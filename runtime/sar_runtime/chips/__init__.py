@@ -18,7 +18,6 @@ from sar_runtime.chips.load import (
     load_array,
     load_chips,
     load_files,
-    open_windows,
     read_rasters,
 )
 from sar_runtime.chips.options import ReadOptions
@@ -43,7 +42,6 @@ __all__ = [
     "load_array",
     "load_chips",
     "load_files",
-    "open_windows",
     "read_npy",
     "read_rasters",
 ]

@@ -176,7 +176,7 @@ def _checked_peak(values: Pixels, scale: Scale, levels: bool) -> float:
 
 def _undershoots(low: float, median: float, high: float) -> bool:
     """Whether the negative pixels are noise. Unlike decibels, amplitude has its long tail up."""
-    return -low <= _UNDERSHOOT * high and high - median > 2 * (median - low)
+    return -low <= _UNDERSHOOT * high and high - median > 1.5 * (median - low)
 
 
 def _only_infinite_below(values: Pixels) -> bool:

@@ -4,8 +4,7 @@ import io
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import IO, TYPE_CHECKING, BinaryIO, TypeVar
+from typing import IO, BinaryIO, TypeVar
 
 from sar_runtime.chips.amplitude import Floats
 from sar_runtime.chips.fit import fit_raster
@@ -27,9 +26,6 @@ from sar_runtime.chips.readers.unread import unread
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError
 
-if TYPE_CHECKING:
-    from sar_runtime.chips.readers.gdal import GeoImage
-
 Content = bytes | bytearray | memoryview | IO[bytes]
 ChipFile = str | os.PathLike[str] | Content
 """A file's path, its bytes, or the file open for reading."""
@@ -39,7 +35,6 @@ Loaded = tuple[str, Floats | InvalidChipError]
 _T = TypeVar("_T")
 # Opening a named pipe would otherwise wait for a writer.
 _NO_WAIT = getattr(os, "O_NONBLOCK", 0)
-_DRIVERS = {"TIFF": "GTiff", "JPEG 2000": "JP2OpenJPEG", "ENVI": "ENVI"}
 
 
 def load_files(
@@ -98,21 +93,6 @@ def read_images(
                 raise InvalidChipError(f"the {kind} file holds no image, or is truncated")
     except Exception as error:
         yield "", fault(error, kind)
-
-
-@contextmanager
-def open_windows(path: ChipFile, options: ReadOptions) -> Iterator["GeoImage | None"]:
-    """A TIFF, JPEG 2000 or ENVI image of any size, through GDAL. None for another format."""
-    with _open(path) as file, ExitStack() as stack:
-        row, image = _format(file), None
-        if row.name in _DRIVERS:
-            from sar_runtime.chips.readers.gdal import open_image
-
-            try:
-                image = stack.enter_context(open_image(file, _DRIVERS[row.name], options))
-            except Exception as error:
-                raise fault(error, row.name) from error
-        yield image
 
 
 def _format(file: BinaryIO) -> Format:

@@ -12,11 +12,22 @@ _RARE = 0.1
 
 
 def zero_border(values: Pixels, *, chip: bool = True) -> NDArray[np.bool_]:
-    """The zeros that lie beyond an image's edge, straight or slanted, in H×W values.
+    """The fill that lies beyond an image's edge, straight or slanted, in H×W values.
 
-    Such a pixel has only zeros between itself and a corner. Shadows lie inside, and are kept.
+    It is zero, or what stands for zero: -inf dB, -1, -9999. Such a pixel has only that value
+    between itself and a corner. Shadows lie inside, and are kept.
     """
-    zero: NDArray[np.bool_] = values == 0
+    border = np.zeros(values.shape, bool)
+    fills = {values.item(row, column) for row in (0, -1) for column in (0, -1)}
+    for fill in fills if chip else fills | {0}:
+        if fill <= 0:
+            border |= _border(values == fill, chip)
+    return border
+
+
+def _border(zero: NDArray[np.bool_], chip: bool) -> NDArray[np.bool_]:
+    if np.count_nonzero(zero) < _LEAST:
+        return np.zeros_like(zero)
     border = np.zeros_like(zero)
     corners = 0
     for view in (np.s_[:, :], np.s_[::-1, :], np.s_[:, ::-1], np.s_[::-1, ::-1]):

@@ -1,5 +1,6 @@
 """The sar-runtime command."""
 
+import gc
 import os
 from importlib import import_module
 
@@ -21,7 +22,13 @@ class _LazyGroup(console.Group):
             return None
         # numpy would start a spinning thread on each core, for products that we never compute.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        command: click.Command = getattr(import_module(f"sar_runtime.cli.{cmd_name}"), cmd_name)
+        # Modules make no garbage, and searching them for it, now and at exit, slows a short run.
+        gc.disable()
+        try:
+            command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        finally:
+            gc.freeze()
+            gc.enable()
         return command
 
 

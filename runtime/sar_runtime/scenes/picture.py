@@ -11,10 +11,10 @@ from sar_runtime.chips.layout import Pixels
 from sar_runtime.scenes.overview import Overview
 from sar_runtime.scenes.target import Target
 from sar_runtime.text import printable
-from sar_runtime.writing.outputs import FileKind, _starts_with
+from sar_runtime.writing.outputs import FileKind, starts_with
 
 _SOFTWARE = "sar-edge scan"
-PICTURE = FileKind("a picture of a scan", _starts_with(f".PNG.*tEXtSoftware\0{_SOFTWARE}"))
+PICTURE = FileKind("a picture of a scan", starts_with(f".PNG.*tEXtSoftware\0{_SOFTWARE}"))
 
 MAX_SIDE = 1600
 _MIN_SIDE = 400

@@ -1,7 +1,6 @@
 """Scan scene after scene: one thread reads and keeps the order, and the others do the rest."""
 
 import logging
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from sar_runtime.backends.base import MAX_THREADS
+from sar_runtime.backends.base import MAX_THREADS, default_threads
 from sar_runtime.chips import Skipped
 from sar_runtime.chips.readers import fault
 from sar_runtime.chips.readers.windows import NamedWindows, Windows
@@ -72,7 +71,7 @@ class Scanner:
         if workers is not None and not 1 <= workers <= MAX_THREADS:
             raise SarError(f"workers must be from 1 to {MAX_THREADS}, and is {workers}")
         self._recognizer, self._chips, self._on_scene = recognizer, chips, on_scene
-        self._workers, self._quiet = workers or _usable_cores(), quiet
+        self._workers, self._quiet = workers or default_threads(MAX_THREADS), quiet
         self._points: list[Point] | None = None
         self._mask: Mask | None = None
         self._folder: ChipFolder | None = None
@@ -227,11 +226,6 @@ class Scanner:
                 self._picture.write(search.picture.png(run.drawn, search.scene.chip_side))
         if self._on_scene:
             self._on_scene(summary)
-
-
-def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_THREADS)
 
 
 def _done(outcome: _Outcome) -> bool:

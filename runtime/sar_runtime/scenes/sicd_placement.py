@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sar_runtime.chips.readers import needing
-from sar_runtime.chips.readers.sicd import _text
+from sar_runtime.chips.readers.sicd import xml_text
 from sar_runtime.scenes.coordinates import Placement
 from sar_runtime.scenes.features import Doubles
 
@@ -67,4 +67,4 @@ class _Projection(Placement):
 
 
 def _numbers(xml: ElementTree.Element, start: str, *ends: str) -> Doubles:
-    return np.array([float(_text(xml, start + end) or "") for end in ends])
+    return np.array([float(xml_text(xml, start + end) or "") for end in ends])

@@ -29,7 +29,7 @@ def _is_model(path: Path) -> bool:
     return True
 
 
-def _starts_with(pattern: str) -> Callable[[Path], bool]:
+def starts_with(pattern: str) -> Callable[[Path], bool]:
     def matches(path: Path) -> bool:
         with path.open("rb") as file:
             return re.match(pattern.encode(), file.read(512), re.DOTALL) is not None
@@ -39,8 +39,8 @@ def _starts_with(pattern: str) -> Callable[[Path], bool]:
 
 MODEL = FileKind("an exported model", _is_model)
 # PyTorch's archive opens with the uncompressed pickle, and the description is our first entry.
-CHECKPOINT = FileKind("a checkpoint of sar-train", _starts_with(f"PK.*{METADATA_KEY}"))
-REPORT = FileKind("an evaluation report", _starts_with(r"\s*<!DOCTYPE html>.*<title>Evaluation of"))
+CHECKPOINT = FileKind("a checkpoint of sar-train", starts_with(f"PK.*{METADATA_KEY}"))
+REPORT = FileKind("an evaluation report", starts_with(r"\s*<!DOCTYPE html>.*<title>Evaluation of"))
 
 
 class Output:

@@ -8,7 +8,6 @@ import pytest
 import tifffile
 
 from sar_runtime.chips import ReadOptions, find_files, is_chip_file, read_rasters
-from sar_runtime.chips.load import open_windows
 from sar_runtime.errors import InvalidChipError
 
 rasterio = pytest.importorskip("rasterio")
@@ -86,13 +85,13 @@ def test_feet_without_a_coordinate_system_are_not_metres(unit, spacing, path, ch
 
 
 @pytest.mark.parametrize(("down", "across"), [(-1, 1), (1, -1), (-1, -1)])
-def test_a_grid_is_shown_as_in_a_gis(down, across, path, chip, raster):
+def test_a_grid_is_shown_as_in_a_gis(down, across, path, chip, raster, open_geotiff):
     a, e = 0.2 * across, -0.3 * down
     x, y = 500_000 + 14.4 * (across < 0), 4_000_000 - 24 * (down < 0)
     found = raster(write(path, chip[::down, ::across], transform=Affine(a, 0, x, 0, e, y)))
     assert np.array_equal(found.pixels[..., 0], chip)
     assert (found.mirrored, found.north) == (False, None)
-    with open_windows(path, ReadOptions()) as image:
+    with open_geotiff(path, ReadOptions()) as image:
         assert image.transform.almost_equals(UTM)
 
 
@@ -237,7 +236,7 @@ def test_a_name_is_never_taken_for_an_address(name, path, chip, raster, monkeypa
     assert np.array_equal(raster(name).pixels[..., 0], chip)
 
 
-def test_a_window_is_a_slice_of_the_whole(path, chip, raster, monkeypatch):
+def test_a_window_is_a_slice_of_the_whole(path, chip, raster, monkeypatch, open_geotiff):
     monkeypatch.setattr("sar_runtime.chips.readers.gdal._STRIP_BYTES", 1000)
     chip[np.add.outer(np.arange(80), np.arange(72)) < 30] = 0
     chip[40:50, 30:45] = chip[60:, 50:53] = 0
@@ -246,7 +245,7 @@ def test_a_window_is_a_slice_of_the_whole(path, chip, raster, monkeypatch):
     border = chip == 0
     border[40:50, 30:45] = False
     assert np.array_equal(whole.mask[::-1, ::-1, 0], border)
-    with open_windows(path, ReadOptions(max_side=8)) as image:
+    with open_geotiff(path, ReadOptions(max_side=8)) as image:
         for top, left in np.ndindex(5, 4):
             window = slice(17 * top, 17 * top + 20), slice(18 * left, 18 * left + 20)
             found = image.read(*window).pixels

@@ -6,7 +6,6 @@ from PIL import Image
 from sar_runtime import Recognizer
 from sar_runtime.chips import ReadOptions, find_files, labelled_files, load_chips, read_rasters
 from sar_runtime.chips.layout import one_band
-from sar_runtime.chips.load import open_windows
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError
 
@@ -107,11 +106,11 @@ def test_awkward_stacks(real_data):
 
 
 @pytest.mark.parametrize(("name", "metres"), [("2018-iw-vv.tiff", 200), ("s1b-*.tiff", 10)])
-def test_real_sentinel1_geometry(name, metres, real_data):
+def test_real_sentinel1_geometry(name, metres, real_data, open_geotiff):
     from sar_runtime.chips.readers.grid import of_points
 
     (path,) = (real_data / "scenes/geo").glob(name)
-    with open_windows(path, ReadOptions()) as image:
+    with open_geotiff(path, ReadOptions()) as image:
         window = image.read(slice(400, 464), slice(600, 664))
         assert (window.direction, window.mirrored, image.transform) == (90, True, None)
         for found in (window, of_points(image.points, 400, 600)):

@@ -24,7 +24,7 @@ def relative(chip):
 
 
 @pytest.mark.parametrize("gap", [COLUMNS < 24, ROWS > 78, ROWS + COLUMNS < 50, abs(ROWS - 48) > 26])
-@pytest.mark.parametrize("filler", [np.uint8(0), np.float32(0), np.float32(np.nan)])
+@pytest.mark.parametrize("filler", [np.uint8(0), *np.float32([0, np.nan, -1, -9999, -np.inf])])
 def test_an_undeclared_border_is_the_same_as_a_declared_one(gap, filler):
     declared = fit(np.ma.masked_array(CHIP, gap))
     assert declared.min() > 0
@@ -51,6 +51,13 @@ def test_an_images_own_zeros_stay(dark):
 def test_a_gap_over_the_target_is_invalid(filler):
     with pytest.raises(InvalidChipError, match="50% of its centre is no-data"):
         fit(np.where(COLUMNS < 48, filler, CHIP))
+
+
+@pytest.mark.parametrize("filler", [0, -9999, -np.inf])
+def test_a_border_in_decibels_is_no_data_too(filler):
+    decibels, gap = 20 * np.log10(CHIP / 999), COLUMNS < 24
+    declared = fit(np.ma.masked_array(decibels, gap), scale="db")
+    assert np.array_equal(fit(np.where(gap, filler, decibels), scale="db"), declared)
 
 
 def test_noise_below_zero_is_zero_and_never_decibels():

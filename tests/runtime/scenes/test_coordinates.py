@@ -4,7 +4,6 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from sar_runtime.chips.load import open_windows
 from sar_runtime.chips.options import ReadOptions
 from sar_runtime.scenes.coordinates import place
 
@@ -28,7 +27,9 @@ def placed(tmp_path):
 
 
 def opened(path):
-    with open_windows(path, ReadOptions()) as image:
+    from sar_runtime.chips.readers.gdal import open_image
+
+    with path.open("rb") as file, open_image(file, "GTiff", ReadOptions()) as image:
         return place(image)
 
 
@@ -85,11 +86,11 @@ def test_a_projection(placed):
     assert np.isnan(placement.to_pixels([-177, 93, np.nan], [0, 0, 0])).all()
 
 
-def test_a_south_up_file_is_placed_as_it_is_read(placed, tmp_path):
+def test_a_south_up_file_is_placed_as_it_is_read(placed, tmp_path, open_geotiff):
     pixels = np.ones(SHAPE, np.uint8)
     pixels[2, 7] = 9
     placement = placed(crs="EPSG:4326", transform=Affine(0.01, 0, 10, 0, 0.01, 50), pixels=pixels)
-    with open_windows(tmp_path / "scene.tif", ReadOptions()) as image:
+    with open_geotiff(tmp_path / "scene.tif", ReadOptions()) as image:
         ((row, column, _),) = np.argwhere(image.read().pixels == 9)
     np.testing.assert_allclose(placement.to_degrees(row, column), (10.075, 50.025))
 
@@ -220,10 +221,10 @@ def test_a_sicd_without_a_true_geometry_has_no_place():
     assert [place(lacking), place(untrue), place(None)] == [None] * 3
 
 
-def test_real_control_points_that_were_left_out(real_data):
+def test_real_control_points_that_were_left_out(real_data, open_geotiff):
     from sar_runtime.scenes.gdal_placement import of_points
 
-    with open_windows(real_data / "scenes/geo/2018-iw-vv.tiff", ReadOptions()) as image:
+    with open_geotiff(real_data / "scenes/geo/2018-iw-vv.tiff", ReadOptions()) as image:
         shape, (pixels, places, crs) = image.shape, image.points
     out = np.arange(len(pixels)) % 4 == 1
     placement = of_points(shape, type(image.points)(pixels[~out], places[~out], crs))

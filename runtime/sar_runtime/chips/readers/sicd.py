@@ -48,13 +48,13 @@ def _open(file: BinaryIO) -> tuple[Windows, int]:
 
     segments = _segments(cast(Any, FileHeader)("file").load(file))
     xml = _metadata(file, segments["DES"])
-    height, width = (int(_text(xml, f"ImageData/Num{axis}") or "") for axis in ("Rows", "Cols"))
-    dtype = PIXEL_TYPES[_text(xml, "ImageData/PixelType") or ""]["dtype"].newbyteorder(">")
+    height, width = (int(xml_text(xml, f"ImageData/Num{axis}") or "") for axis in ("Rows", "Cols"))
+    dtype = PIXEL_TYPES[xml_text(xml, "ImageData/PixelType") or ""]["dtype"].newbyteorder(">")
     images, row_bytes = segments["I"], width * dtype.itemsize
     table = np.arange(256.0)
     for entry in xml.iterfind("{*}ImageData/{*}AmpTable/{*}Amplitude"):
         table[int(entry.attrib["index"])] = float(entry.text or "")
-    spacing = stated_spacing(_text(xml, "Grid/Row/SS"), _text(xml, "Grid/Col/SS"))
+    spacing = stated_spacing(xml_text(xml, "Grid/Row/SS"), xml_text(xml, "Grid/Col/SS"))
     mirrored = _mirrored(xml)
 
     @functools.cache
@@ -93,7 +93,9 @@ def _mirrored(xml: ElementTree.Element) -> bool | None:
     """Seen from above, row × column points away from the Earth, as the standard demands."""
     paths = "Grid/Row/UVectECF", "Grid/Col/UVectECF", "GeoData/SCP/ECF"
     try:
-        vectors = [[float(_text(xml, f"{path}/{axis}") or "") for axis in "XYZ"] for path in paths]
+        vectors = [
+            [float(xml_text(xml, f"{path}/{axis}") or "") for axis in "XYZ"] for path in paths
+        ]
     except ValueError:
         return None
     upward = float(np.linalg.det(vectors))
@@ -136,5 +138,5 @@ def _content(file: BinaryIO, part: _Segment) -> bytes:
     return file.read(part.size)
 
 
-def _text(xml: ElementTree.Element, path: str) -> str | None:
+def xml_text(xml: ElementTree.Element, path: str) -> str | None:
     return xml.findtext("{*}" + path.replace("/", "/{*}"))
