@@ -89,7 +89,7 @@ class FinderSpec:
     """Of the chip to cut about a find: the crop, or the typical chip that the model resizes."""
     threshold: float
     keep: float
-    """The share of held-out chips that reached the threshold, pasted into made-up terrain."""
+    """The share of held-out chips that reached it, distorted and pasted into made-up terrain."""
     chips: int
     steps: int
     clutter: bool
@@ -106,7 +106,7 @@ class FinderSpec:
         clutter = ", with clutter" * self.clutter
         return (
             f"objectness {self.threshold:.3g} finds {self.keep * 100:g}% of {self.chips:,} "
-            f"held-out chips in made-up terrain ({self.steps:,} steps{clutter})"
+            f"held-out chips, distorted in made-up terrain ({self.steps:,} steps{clutter})"
         )
 
 

@@ -21,7 +21,7 @@ from sar_train.finder.threshold import KEEP, set_threshold
 
 _log = logging.getLogger(__name__)
 _TILE_CELLS, _LARGEST_TILE = 128, 2048
-_STEPS_A_TERRAIN = 10
+_STEPS_A_TERRAIN = 5
 _MOST_TERRAINS, _MOST_PASTES = 600, 3000
 
 
@@ -36,7 +36,8 @@ class Finder:
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "Finder":
         spec = FinderSpec(**content["spec"])
-        network = FinderNetwork(spec.stride // CELL)
+        *widths, _ = (len(weight) for weight in content["network"].values() if weight.ndim == 4)
+        network = FinderNetwork(spec.stride // CELL, widths)
         network.load_state_dict(content["network"])
         return cls(network.eval(), spec)
 

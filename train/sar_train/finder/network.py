@@ -1,5 +1,7 @@
 """The finder's network, with its normalisation."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate
@@ -8,7 +10,10 @@ CELL = 4
 """The side of an output cell, in pooled pixels."""
 MARGIN = 8
 """A cell's outputs depend on nothing that lies more than this many cells away."""
-_WIDTH = 16
+_WIDTHS = (16, 32, 16, 32, 16)
+"""Vector units take channels by sixteens."""
+_LAYERS = ((4, 2, 1), (4, 2, 1), (3, 1, 1), (3, 1, 2), (3, 1, 1))
+"""Kernel, stride and dilation."""
 _LEVEL_CELLS = 7
 _CEILING = 8.0
 
@@ -24,20 +29,21 @@ def pooling(side: int) -> int:
 class FinderNetwork(nn.Module):
     """From amplitude at any gain to, for each cell, a target's logit and the way to its centre."""
 
-    def __init__(self, pool: int) -> None:
+    def __init__(self, pool: int, widths: Sequence[int] = _WIDTHS) -> None:
         super().__init__()
         self.pool = pool
         layers: list[nn.Module] = []
         # Even kernels halve the image and keep each cell's view centred on the cell.
-        for kernel, stride, dilation in ((4, 2, 1), (4, 2, 1), (3, 1, 1), (3, 1, 2), (3, 1, 1)):
-            inputs = _WIDTH if layers else 1
+        inputs = 1
+        for width, (kernel, stride, dilation) in zip(widths, _LAYERS, strict=True):
             layers += [
-                nn.Conv2d(inputs, _WIDTH, kernel, stride, dilation, dilation, bias=False),
-                nn.BatchNorm2d(_WIDTH),
+                nn.Conv2d(inputs, width, kernel, stride, dilation, dilation, bias=False),
+                nn.BatchNorm2d(width),
                 nn.ReLU(inplace=True),
             ]
+            inputs = width
         self.body = nn.Sequential(*layers)
-        self.head = nn.Conv2d(_WIDTH, 3, 1)
+        self.head = nn.Conv2d(inputs, 3, 1)
         assert self.head.bias is not None
         nn.init.constant_(self.head.bias[:1], -4.0)  # nearly every cell is empty
 

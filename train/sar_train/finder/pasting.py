@@ -14,6 +14,7 @@ from sar_train.finder.network import CELL
 from sar_train.finder.terrain import draw
 
 _TRIES = 12
+_FILLED_SHARE = 0.15
 _APART = 18
 """The least distance between two targets, in pooled pixels."""
 
@@ -33,7 +34,7 @@ class Paster:
     def __init__(self, windows: Windows, fine: int, backgrounds: Backgrounds, turning: bool):
         """`fine` of the windows' pixels make a pooled one. `turning` is for any range direction."""
         self._windows, self._fine, self.chips = windows, fine, len(windows)
-        self._backgrounds, self._turning = backgrounds, turning
+        self.backgrounds, self._turning = backgrounds, turning
         self._width = windows[torch.tensor([0])].shape[-1]
         self._side = self._width // fine
         self._axis = torch.arange(self._width) + 0.5 - self._width / 2
@@ -42,18 +43,18 @@ class Paster:
         self._blur = blur / blur.sum(1, keepdim=True)
         self._radius = torch.hypot(axis[:, None], axis) / (self._side / 2)
 
-    def paste(self, picks: Tensor) -> Pasted:
-        """One image for each row of `picks`, with those of its chips for which there is room."""
+    def paste(self, picks: Tensor, empty: Tensor) -> Pasted:
+        """Each background in `empty` with a row of `picks`, as far as there is room for them."""
         count, each = picks.shape
-        images = self._backgrounds.take(count)
-        speckle = self._backgrounds.speckle(count)
+        images = empty.clone()
+        speckle = self.backgrounds.speckle(count)
         targets, masks = self._cut_out(picks.flatten())
         levels, rough, sites = _sites(images)
         owners, centres = [], []
         for owner, (image, grain) in enumerate(zip(images[:, 0], speckle[:, 0], strict=True)):
             places = _spread_out(sites[owner], each)
             grounds = [float(levels[owner, 0, y // CELL, x // CELL]) for y, x in places]
-            # Clearings come first, so that none covers a target, and some stay empty.
+            # Clearings come first, so that none covers a target.
             for place, ground in zip(places, grounds, strict=True):
                 if draw(0, 1) < 0.1 or rough[owner, 0, place[0] // CELL, place[1] // CELL]:
                     window, _ = _overlap(place, 2 * int(draw(14, 32)))
@@ -62,6 +63,8 @@ class Paster:
                 window, part = _overlap(place, self._side)
                 target, mask = (t[owner * each + index, 0][part] for t in (targets, masks))
                 image[window].lerp_(target * ground, mask)
+            if draw(0, 1) < _FILLED_SHARE:
+                places = _fill_beyond_a_line(image, places)
             owners += [owner] * len(places)
             centres += places
         points = torch.tensor(centres, dtype=torch.float32).view(-1, 2)
@@ -73,7 +76,9 @@ class Paster:
     def _cut_out(self, picks: Tensor) -> tuple[Tensor, Tensor]:
         """Changed targets in units of their ground, pooled, and masks of them and their shadows."""
         count = len(picks)
-        zoom = torch.where(chance(count, 0.5), uniform(count, 0.6, 1.3), uniform(count, 0.9, 1.1))
+        zoom = torch.where(
+            chance(count, 0.5), uniform(count, -0.55, 0.28).exp(), uniform(count, 0.9, 1.1)
+        )
         turn = uniform(count, -1, 1) * (math.pi if self._turning else 0.2)
         scale = 2 / self._width / zoom
         x = self._axis * torch.where(chance(count, 0.5), scale, -scale)
@@ -82,12 +87,15 @@ class Paster:
             [x * turn.cos() - y * turn.sin(), x * turn.sin() + y * turn.cos()], -1
         ).squeeze(1)
         chips = grid_sample(self._windows[picks], grid, "nearest", "reflection", False)
-        chips = avg_pool2d(chips.clamp_(max=uniform(count, 1.1, 3).exp()), self._fine)
+        chips = avg_pool2d(chips.clamp_(max=uniform(count, 0.9, 2.8).exp()), self._fine)
 
         level = self._blur @ chips @ self._blur.T
         bright, dark = ((level - 1.4) * 2).clamp(0, 1), ((0.8 - level) * 5).clamp(0, 1)
         chips *= (bright * uniform(count, -0.3, 0.4) + dark * uniform(count, -0.5, 0.4)).exp()
-        core = self._blur @ (bright + dark * chance(count, 0.98)) @ self._blur.T
+        # Where the training files clip the brightest scatterers, a scene may not.
+        glints = torch.rand_like(chips).square_().square_() * (chips - 2.5).clamp_(0, 2)
+        chips *= 1 + glints * chance(count, 0.12) * uniform(count, 0.3, 3)
+        core = self._blur @ (bright + dark) @ self._blur.T
         edge = ((zoom.clamp(max=1) - self._radius) * 6).clamp(0, 1)
         return chips, (core * uniform(count, 2, 8)).clamp(max=1) * edge
 
@@ -112,6 +120,15 @@ def _spread_out(sites: list[tuple[int, int]], most: int) -> list[tuple[int, int]
         if inside and all(math.dist(site, place) >= _APART for place in places):
             places.append(site)
     return places[:most]
+
+
+def _fill_beyond_a_line(image: Tensor, places: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """As a scan fills no-data and what lies outside the scene. Returns the places that are left."""
+    heading = draw(0, 2 * math.pi) if draw(0, 1) < 0.5 else int(draw(0, 4)) * math.pi / 2
+    axis = torch.arange(SIDE) - SIDE / 2
+    beyond = axis[:, None] * math.cos(heading) + axis * math.sin(heading) > draw(0, SIDE / 2)
+    image.masked_fill_(beyond, image.mean() * max(0, draw(-0.2, 1.5)))
+    return [place for place in places if not beyond[place]]
 
 
 def _overlap(centre: tuple[int, int], side: int) -> tuple[tuple[slice, ...], tuple[slice, ...]]:

@@ -31,11 +31,13 @@ def make_terrain(side: int) -> Tensor:
     crowns = _crowns(side)
     leaves = _noise(side, spread(1.5, 5))
     height = torch.maximum(height, crowns * (1 + draw(0, 0.2) * leaves))
-    foliage = (draw(0.4, 2.2) + draw(0, 0.3) * _noise(side, 12) + draw(0, 0.3) * leaves).exp()
+    foliage = (draw(0.4, 2.4) + draw(0, 0.3) * _noise(side, 12) + draw(0, 0.3) * leaves).exp()
     image = torch.lerp(ground, foliage, (crowns / spread(1, 8)).clamp(max=1)) * _lit(height)
     if draw(0, 1) < 0.6:
         woods = (_noise(side, 100) + 0.2 * _noise(side, 10) + draw(0, 2)).clamp(0, 0.3) / 0.3
-        image = torch.lerp(image, foliage * _tree_tops(side), woods)
+        image = torch.lerp(image, _wood(foliage), woods)
+    for _ in range(int(draw(0, 25))):
+        _add_bush(image, leaves)
     # The aperture and the wind smear crowns and shadows, most of all across range.
     width = 2 * int(draw(1, 3)) + 1
     smeared = avg_pool2d(image[None], (3, width), 1, (1, width // 2))[0]
@@ -73,7 +75,9 @@ def _fields(side: int) -> Tensor:
     return log.exp()
 
 
-def _frame(image: Tensor, reach: float) -> tuple[tuple[slice, slice], Tensor, Tensor]:
+def _frame(
+    image: Tensor, reach: float, heading: float | None = None
+) -> tuple[tuple[slice, slice], Tensor, Tensor]:
     """A window about a random point, with each pixel's place along and across a random heading."""
     centre = draw(0, len(image)), draw(0, len(image))
     rows, columns = (
@@ -81,8 +85,8 @@ def _frame(image: Tensor, reach: float) -> tuple[tuple[slice, slice], Tensor, Te
     )
     y = torch.arange(rows.start, rows.stop)[:, None] - centre[0]
     x = torch.arange(columns.start, columns.stop) - centre[1]
-    # What lies square to the radar is brightest, so it is most of what is seen.
-    heading = draw(0, math.pi) if draw(0, 1) < 0.7 else draw(-0.1, 0.1)
+    if heading is None:  # What lies square to the radar is brightest, so it is much of what shows.
+        heading = draw(0, math.pi) if draw(0, 1) < 0.7 else draw(-0.1, 0.1)
     cos, sin = math.cos(heading), math.sin(heading)
     return (rows, columns), x * cos + y * sin, y * cos - x * sin
 
@@ -131,12 +135,30 @@ def _crowns(side: int) -> Tensor:
     return height
 
 
-def _tree_tops(side: int) -> Tensor:
-    """The share of each pixel that is lit, in a wood where the tall trees shade the others."""
-    grain = spread(6, 16)
+def _add_bush(image: Tensor, leaves: Tensor) -> None:
+    """Of a target's size and with a shadow like one, but soft, ragged and perhaps a crescent."""
+    radius, length = spread(3, 10), spread(6, 30)
+    window, x, y = _frame(image, length + 2 * radius, heading=0)
+    x, y, ragged = x / radius, y / radius * draw(0.9, 1.8), leaves[window] * draw(0.1, 0.35)
+    y = y + draw(-0.4, 0.4) * x + max(0, draw(-0.6, 0.8)) * x**2
+    crown = ((1 - torch.hypot(x, y) + ragged) * draw(3, 7)).sigmoid()
+    reach = length / radius
+    shadow = (1 - torch.hypot(x * draw(0.9, 1.4), (y + 0.8 * reach) / reach) + ragged / 2) * draw(
+        4, 10
+    )
+    shaded = image[window] * (1 - shadow.sigmoid() * draw(0.4, 1))
+    image[window] = torch.lerp(shaded, torch.tensor(spread(1.5, 4)), crown ** draw(1, 2))
+
+
+def _wood(foliage: Tensor) -> Tensor:
+    """Tall trees that shade the others, among which a little light comes through."""
+    side, grain = len(foliage), spread(6, 16)
     tops = _noise(side, grain, draw(1, 1.8)) + draw(0.1, 0.5) * _noise(side, grain / 2.5, 1.5)
     tops += draw(0, 0.7) * _noise(side, 40)
-    return ((tops - draw(0.3, 2)) * spread(2.5, 10)).sigmoid()
+    tops -= draw(0.3, 2)
+    behind = (tops.roll(-int(draw(0.4, 1) * grain), 0) * 4 + 2).sigmoid()
+    glow = (tops * draw(0.5, 2) + 1).sigmoid() * (1 - behind * draw(0, 1)) * draw(0, 1.2)
+    return torch.lerp(glow, foliage, (tops * spread(2.5, 12)).sigmoid())
 
 
 def _lit(height: Tensor) -> Tensor:
@@ -147,10 +169,10 @@ def _lit(height: Tensor) -> Tensor:
 
 
 def _add_points(ground: Tensor) -> None:
-    """Poles and rocks, with their side lobes."""
-    for _ in range(int(draw(0, 25))):
+    """Poles, rocks and stumps, with their side lobes."""
+    for _ in range(int(draw(0, 30))):
         window, along, across = _frame(ground, 12)
         size, lobes = draw(0.5, 1.3), draw(-0.2, 0.2)
-        point = torch.exp(-(along**2 + across**2) / (2 * size**2))
+        point = torch.exp(-((along / spread(1, 2)) ** 2 + across**2) / (2 * size**2))
         point += max(lobes, 0) * torch.exp(-(across**2) - along.abs() / 6)
-        ground[window] += spread(2, 15) * point
+        ground[window] += spread(1.5, 15) * point
