@@ -5,12 +5,13 @@
 The backgrounds are DATA/scenes/mstar with their own vehicles covered by grass, and with all that is
 brighter than the ground raised until it outshines the targets. Each test chip goes in at its true
 size and its true contrast to the ground. Only its target and shadow are taken, so there is no seam.
-It writes 16-bit amplitude to OUT/scenes/*.png, and the truth to OUT/truth.csv.
+It writes 16-bit amplitude to OUT/scenes/*.png, and the truth to OUT/truth.csv. OUT/clutter has
+the other, empty scenes of DATA/scenes/clutter with their trees raised alike, for --clutter.
 """
 
 import csv
 from collections.abc import Sequence
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import click
@@ -82,10 +83,20 @@ def in_the_open(path: Path) -> bool:
     return bool(cut_out(path)[1].mean() < 0.3)
 
 
+def raise_crowns(scene: Pixels, gain: float) -> Pixels:
+    crowns = ((ndimage.gaussian_filter(scene, 4) - 92) / 30).clip(0, 1)
+    return np.asarray(scene * gain**crowns)
+
+
+def write_image(scene: Pixels, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.rint(scene * (65535 / scene.max())).astype(np.uint16)).save(path)
+
+
 def make_scene(
     scene: Pixels, vehicles: Sequence[tuple[int, int]], chips: Sequence[Path], seed: Sequence[int]
-) -> tuple[Pixels, list[tuple[int, int, Path]]]:
-    """The new scene, and the row, column and file of each chip for which there was room."""
+) -> tuple[Pixels, list[tuple[int, int, Path]], float]:
+    """The new scene, the row, column and file of each chip that found room, and the trees' gain."""
     rng = np.random.default_rng(seed)
     inner = np.pad(np.ones(np.subtract(scene.shape, 2 * _WINDOW), bool), _WINDOW)
     level = ndimage.uniform_filter(scene, 48)
@@ -106,35 +117,35 @@ def make_scene(
         for (row, column, _), (chip, _) in zip(pasted, targets, strict=True)
     )
 
-    crowns = ((ndimage.gaussian_filter(scene, 4) - 92) / 30).clip(0, 1)
     usual = np.quantile(ndimage.uniform_filter(scene, _BODY), 1 - _OUTSHINING)
-    scene = scene * max(1, brightest / usual) ** crowns
+    gain = max(1.0, brightest / usual)
+    scene = raise_crowns(scene, gain)
     for (row, column, _), (chip, mask) in zip(pasted, targets, strict=True):
         window = square(row, column)
         scene[window] = blend(scene[window], chip * level[row, column], mask)
-    return scene, pasted
+    return scene, pasted, gain
 
 
 def write_scenes(
     scenes: Sequence[Path], truth: Path, chips: Sequence[Path], out: Path, each: int, seed: int
-) -> int:
-    """Paste up to `each` of the chips into every scene, and return how many went in."""
+) -> list[float]:
+    """Paste up to `each` of the chips into every scene, and return the trees' gain in each."""
     with truth.open(newline="") as file:
         vehicles = list(csv.DictReader(file))
     order = np.random.default_rng(seed).permutation(len(chips))
     usable = filter(in_the_open, (chips[pick] for pick in order))
-    (out / "scenes").mkdir(parents=True, exist_ok=True)
+    gains = []
     rows: list[tuple[str, int, int, str]] = []
     for index, path in enumerate(scenes):
         own = [(int(v["row"]), int(v["column"])) for v in vehicles if v["scene"] == path.name]
         picks = list(islice(usable, each))
-        scene, pasted = make_scene(read_grey(path), own, picks, (seed, index))
-        levels = np.rint(scene * (65535 / scene.max())).astype(np.uint16)
-        Image.fromarray(levels).save(out / "scenes" / path.name)
+        scene, pasted, gain = make_scene(read_grey(path), own, picks, (seed, index))
+        write_image(scene, out / "scenes" / path.name)
+        gains.append(gain)
         rows += [(path.name, column, row, chip.parent.name) for row, column, chip in pasted]
     with (out / "truth.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("scene", "column", "row", "class"), *rows])
-    return len(rows)
+    return gains
 
 
 @click.command(help=__doc__)
@@ -145,8 +156,10 @@ def write_scenes(
 def main(data: Path, out: Path, each: int, seed: int) -> None:
     scenes = sorted((data / "scenes/mstar").glob("*.png"))
     chips = sorted((data / "sar-ood/mstar/test").glob("*/*"))
-    count = write_scenes(scenes, data / "scenes/mstar.csv", chips, out, each, seed)
-    click.echo(f"{count} targets in {len(scenes)} scenes: {out / 'truth.csv'}")
+    gains = write_scenes(scenes, data / "scenes/mstar.csv", chips, out, each, seed)
+    for path, gain in zip(sorted((data / "scenes/clutter").iterdir()), cycle(gains)):
+        write_image(raise_crowns(read_grey(path), gain), out / "clutter" / f"{path.stem}.png")
+    click.echo(f"wrote {out}, with trees {min(gains):.1f} to {max(gains):.1f} times as bright")
 
 
 if __name__ == "__main__":
