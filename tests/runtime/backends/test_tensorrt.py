@@ -37,6 +37,12 @@ def configs(rtx, monkeypatch):
     return seen
 
 
+def test_the_finder_builds_an_engine_of_its_own(rtx, export, tmp_path):
+    assert build_engine(rtx, export().finder(), "A GPU", tmp_path)
+    assert has_engine(export().finder(), tmp_path)
+    assert not has_engine(export(), tmp_path)
+
+
 @pytest.mark.parametrize("kind", ["fp32", "fp16", "int8", "batch4"])
 def test_every_export_builds(rtx, configs, export, kind, tmp_path):
     model = export(kind)
