@@ -17,7 +17,7 @@ from sar_train.finder.clutter import read_clutter
 from sar_train.finder.learning import fit_finder
 from sar_train.finder.network import CELL, MARGIN, FinderNetwork
 from sar_train.finder.pasting import Paster
-from sar_train.finder.threshold import KEEP, set_threshold
+from sar_train.finder.threshold import KEEP, KEEP_WITH_CLUTTER, set_threshold
 
 _log = logging.getLogger(__name__)
 _TILE_CELLS, _LARGEST_TILE = 128, 2048
@@ -52,7 +52,7 @@ class FinderMaker:
 
     def make(self, steps: int, seed: int = 0) -> Finder:
         """Train it and set its threshold. PyTorch's global generator is left as it was."""
-        targets = self._targets
+        targets, keep = self._targets, KEEP_WITH_CLUTTER if self._clutter else KEEP
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.default_generator.manual_seed(seed)
             terrains = min(_MOST_TERRAINS, math.ceil(steps / _STEPS_A_TERRAIN))
@@ -68,7 +68,7 @@ class FinderMaker:
             )
             network = FinderNetwork(targets.pool)
             fit_finder(network, training, steps)
-            threshold = set_threshold(network, held, min(steps, _MOST_PASTES))
+            threshold = set_threshold(network, held, min(steps, _MOST_PASTES), keep)
         if not 0 < threshold < 1:
             raise CheckError(f"the finder's threshold came out as {threshold}")
         network.turn(targets.turns or 0)
@@ -79,7 +79,7 @@ class FinderMaker:
             margin=MARGIN * stride,
             chip_side=targets.side,
             threshold=threshold,
-            keep=KEEP,
+            keep=keep,
             chips=held.chips,
             steps=steps,
             clutter=bool(self._clutter),

@@ -81,8 +81,11 @@ class Paster:
         )
         turn = uniform(count, -1, 1) * (math.pi if self._turning else 0.2)
         scale = 2 / self._width / zoom
-        x = self._axis * torch.where(chance(count, 0.5), scale, -scale)
-        y = self._axis[:, None] * scale * uniform(count, 0.9, 1.15)
+        # Other proportions, and parts that swell, stand for classes that it never sees.
+        odd = chance(count, 0.5)
+        across, along = (scale * (odd * uniform(count, -0.25, 0.25)).exp() for _ in range(2))
+        x = self._axis * torch.where(chance(count, 0.5), across, -across)
+        y = self._axis[:, None] * along
         grid = torch.stack(
             [x * turn.cos() - y * turn.sin(), x * turn.sin() + y * turn.cos()], -1
         ).squeeze(1)
@@ -91,6 +94,8 @@ class Paster:
 
         level = self._blur @ chips @ self._blur.T
         bright, dark = ((level - 1.4) * 2).clamp(0, 1), ((0.8 - level) * 5).clamp(0, 1)
+        swollen = avg_pool2d(chips, 3, 1, 1).mul_(1.3)
+        chips = torch.where(chance(count, 0.3) & (swollen > 2.5), swollen.maximum(chips), chips)
         chips *= (bright * uniform(count, -0.3, 0.4) + dark * uniform(count, -0.5, 0.4)).exp()
         # Where the training files clip the brightest scatterers, a scene may not.
         glints = torch.rand_like(chips).square_().square_() * (chips - 2.5).clamp_(0, 2)

@@ -36,8 +36,6 @@ def make_terrain(side: int) -> Tensor:
     if draw(0, 1) < 0.6:
         woods = (_noise(side, 100) + 0.2 * _noise(side, 10) + draw(0, 2)).clamp(0, 0.3) / 0.3
         image = torch.lerp(image, _wood(foliage), woods)
-    for _ in range(int(draw(0, 25))):
-        _add_bush(image, leaves)
     # The aperture and the wind smear crowns and shadows, most of all across range.
     width = 2 * int(draw(1, 3)) + 1
     smeared = avg_pool2d(image[None], (3, width), 1, (1, width // 2))[0]
@@ -75,9 +73,7 @@ def _fields(side: int) -> Tensor:
     return log.exp()
 
 
-def _frame(
-    image: Tensor, reach: float, heading: float | None = None
-) -> tuple[tuple[slice, slice], Tensor, Tensor]:
+def _frame(image: Tensor, reach: float) -> tuple[tuple[slice, slice], Tensor, Tensor]:
     """A window about a random point, with each pixel's place along and across a random heading."""
     centre = draw(0, len(image)), draw(0, len(image))
     rows, columns = (
@@ -85,8 +81,8 @@ def _frame(
     )
     y = torch.arange(rows.start, rows.stop)[:, None] - centre[0]
     x = torch.arange(columns.start, columns.stop) - centre[1]
-    if heading is None:  # What lies square to the radar is brightest, so it is much of what shows.
-        heading = draw(0, math.pi) if draw(0, 1) < 0.7 else draw(-0.1, 0.1)
+    # What lies square to the radar is brightest, so it is much of what shows.
+    heading = draw(0, math.pi) if draw(0, 1) < 0.7 else draw(-0.1, 0.1)
     cos, sin = math.cos(heading), math.sin(heading)
     return (rows, columns), x * cos + y * sin, y * cos - x * sin
 
@@ -133,21 +129,6 @@ def _crowns(side: int) -> Tensor:
             height[window], dome.clamp(min=0).sqrt() * radius * spread(0.6, 3)
         )
     return height
-
-
-def _add_bush(image: Tensor, leaves: Tensor) -> None:
-    """Of a target's size and with a shadow like one, but soft, ragged and perhaps a crescent."""
-    radius, length = spread(3, 10), spread(6, 30)
-    window, x, y = _frame(image, length + 2 * radius, heading=0)
-    x, y, ragged = x / radius, y / radius * draw(0.9, 1.8), leaves[window] * draw(0.1, 0.35)
-    y = y + draw(-0.4, 0.4) * x + max(0, draw(-0.6, 0.8)) * x**2
-    crown = ((1 - torch.hypot(x, y) + ragged) * draw(3, 7)).sigmoid()
-    reach = length / radius
-    shadow = (1 - torch.hypot(x * draw(0.9, 1.4), (y + 0.8 * reach) / reach) + ragged / 2) * draw(
-        4, 10
-    )
-    shaded = image[window] * (1 - shadow.sigmoid() * draw(0.4, 1))
-    image[window] = torch.lerp(shaded, torch.tensor(spread(1.5, 4)), crown ** draw(1, 2))
 
 
 def _wood(foliage: Tensor) -> Tensor:
