@@ -97,6 +97,9 @@ class Paster:
         swollen = avg_pool2d(chips, 3, 1, 1).mul_(1.3)
         chips = torch.where(chance(count, 0.3) & (swollen > 2.5), swollen.maximum(chips), chips)
         chips *= (bright * uniform(count, -0.3, 0.4) + dark * uniform(count, -0.5, 0.4)).exp()
+        # A shadow fades as the ground sinks toward the receiver's noise.
+        faded = chance(count, 0.3) * uniform(count, 0.2, 0.85)
+        chips /= level.clamp(0.05, 1) ** faded
         # Where the training files clip the brightest scatterers, a scene may not.
         glints = torch.rand_like(chips).square_().square_() * (chips - 2.5).clamp_(0, 2)
         chips *= 1 + glints * chance(count, 0.12) * uniform(count, 0.3, 3)
