@@ -17,7 +17,7 @@ from sar_train.cli.options import finder_options
 from sar_train.learning import LOSSES
 from sar_train.recipes import RECIPES
 
-_FOREIGN = (
+_FOR_IMPORTS = (
     *("known", "arch", "loss", "recipe", "crop", "resize", "mean", "std"),
     *("classes", "min_accuracy"),
 )
@@ -114,11 +114,11 @@ def main(
 
     given["named"] = output is not None
     output = output or checkpoint.with_suffix(".onnx")
-    foreign = {name: given.pop(name) for name in _FOREIGN}
+    origin = {name: given.pop(name) for name in _FOR_IMPORTS}
     content = load_any(checkpoint)
     if is_ours(content):
         source = click.get_current_context().get_parameter_source
-        if used := [name for name in foreign if source(name) is ParameterSource.COMMANDLINE]:
+        if used := [name for name in origin if source(name) is ParameterSource.COMMANDLINE]:
             raise SarError(f"--{used[0].replace('_', '-')} is only for an imported checkpoint")
         ours = Checkpoint.from_content(content, checkpoint)
         if options not in (ReadOptions(), ours.provenance.read):
@@ -129,7 +129,7 @@ def main(
     else:
         from sar_export.importing import export_weights
 
-        described = _describe_import(data, options, **foreign)
+        described = _describe_import(data, options, **origin)
         model = export_weights(content, checkpoint, *described, output, ExportOptions(**given))
     made = model.description
     say(

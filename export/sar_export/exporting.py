@@ -22,7 +22,7 @@ from sar_export.graph.verify import compare
 from sar_export.precision import convert
 from sar_runtime.backends import open_backend
 from sar_runtime.description import Description, Precision
-from sar_runtime.errors import SarError, choose
+from sar_runtime.errors import SarError, choose, option
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.probes import make_probes
 from sar_runtime.model.threshold import DEFAULT_KEEP, chips_needed
@@ -64,6 +64,8 @@ class ExportOptions:
         choose("precision", self.precision, dict.fromkeys(get_args(Precision)))
         chips_needed(DEFAULT_KEEP if self.keep is None else self.keep, self.confidence)
         require_steps(self.finder_steps)
+        if self.batch is not None and self.batch < 1:
+            raise SarError(f"{option('batch')} must be 1 or more, and is {self.batch}")
         if self.clutter is not None:
             object.__setattr__(self, "clutter", Path(self.clutter))
 

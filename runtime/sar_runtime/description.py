@@ -57,6 +57,21 @@ class ChipSpec:
     variable: str | None = None
     max_side: int = MAX_SIDE
     db_range: float | None = None
+    bands: int = 1
+    """The input's channels. A fitted chip is H×W if there is one, and C×H×W if there are more."""
+    least_side: int | None = None
+    """A chip with a shorter side is too small to judge. None is half of the crop."""
+    calibrated: bool = False
+    """Whether the model goes by absolute brightness, so that no step may change a chip's gain."""
+    binning: int = 1
+    """The graph begins by averaging squares of this side."""
+    any_turn: bool = False
+    """Whether the graph averages over the four quarter turns, and so answers alike to each."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of one chip in the graph's input."""
+        return self.bands, self.size, self.size
 
     @property
     def input_direction(self) -> float | None:
@@ -95,6 +110,7 @@ class FinderSpec:
     clutter: bool
     """Whether it also learnt from the user's empty scenes."""
     probes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    bands: int = 1
 
     def __post_init__(self) -> None:
         lengths = 0 < self.stride <= self.margin < self.tile / 2 and self.chip_side > 0
@@ -148,6 +164,10 @@ class Description:
     """What the file holds that comes from the training data, in words."""
     held_out: dict[str, ClassFigures] = field(default_factory=dict)
     unknowns: UnknownScores | None = None
+    typical: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    """For each reason to reject a chip, quantiles of its quantity among known chips."""
+    losses: tuple[float, ...] = ()
+    """The mean training loss of each epoch."""
     trained_on: str | None = ""
     """A `HashFilter` of the chips that the weights or the score saw. None if not recorded."""
     calibrated_on: str | None = ""
@@ -167,6 +187,7 @@ class Description:
         rules = {
             "two or more distinct classes": len(set(self.classes)) == len(self.classes) > 1,
             "an input of 8 to 4096 px": 8 <= chip.size <= 4096,
+            "one to four bands": 1 <= chip.bands <= 4,
             "a positive pixel spacing, band and range of decibels": all(
                 number is None or number > 0 for number in (*spacing, chip.band, chip.db_range)
             ),

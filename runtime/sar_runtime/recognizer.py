@@ -89,6 +89,7 @@ class Recognizer:
         }
         self._portable = PortableBackend(self.model, backend, settings)
         self._settings = settings
+        self._one = (1, *self.description.chip.shape)
         self._finder: PortableBackend | None = None
 
     @property
@@ -114,7 +115,9 @@ class Recognizer:
         fitted = self._fit(chip)
         if isinstance(fitted, InvalidChipError):
             return self._invalid(fitted)
-        return self.decide(self._portable.get().run(fitted[None, None], _SUMMARY)[0].tolist()[0])
+        return self.decide(
+            self._portable.get().run(fitted.reshape(self._one), _SUMMARY)[0].tolist()[0]
+        )
 
     def predict_batch(self, chips: Iterable[Chip]) -> list[Result]:
         """Judge an N×H×W array, or chips of mixed sizes: one result for each, in order."""
@@ -208,7 +211,7 @@ class Recognizer:
 
     def fetch(self, fitted: Sequence[Floats], outputs: Sequence[str]) -> list[Floats]:
         """The named outputs for one batch of fitted chips."""
-        return self.backend.run(np.array(fitted)[:, None], outputs)
+        return self.backend.run(np.array(fitted).reshape(-1, *self._one[1:]), outputs)
 
     def judge(self, batch: Sequence[tuple[str | None, Floats | InvalidChipError]]) -> list[Result]:
         """One batch. Invalid chips stay out of the graph, so they cannot touch a neighbour."""

@@ -149,8 +149,8 @@ class Checkpoint(Calibrated):
                 )
             finder = Finder.from_content(content["finder"]) if content.get("finder") else None
             checkpoint = cls(network, description, content["score"], source, finder)
-            size = description.chip.size
-            checkpoint.score(network.read(torch.ones(1, 1, size, size)))  # fails if it is not whole
+            whole = torch.ones(1, *description.chip.shape)
+            checkpoint.score(network.read(whole))  # fails if it is not whole
             return checkpoint
         except ModelError as error:
             raise ModelError(f"cannot use {path}: {error}") from error

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sar_calib.fit import dirichlet
 from sar_calib.fit.chip_set import ChipSet
+from sar_calib.fit.insight import typical
 from sar_calib.fit.network import Network
 from sar_calib.fit.scores import DEFAULT_SCORE, ModelParts, Reference, Score, score_type
 from sar_calib.fit.selection import norm_ratios
@@ -115,6 +116,7 @@ class Calibrator:
             threshold=threshold,
             held_out=dict(zip(classes, map(ClassFigures, *counts), strict=True)),
             unknowns=score_unknowns(*self.sample, score_chips, threshold.value),
+            typical=typical(scorer, readout),
             trained_on=HashFilter(self.also_trained_on, self.training.hashes).text,
             calibrated_on=HashFilter(hashes=self.held.hashes).text,
             lineage=threshold.fingerprint,

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from sar_calib.fit import dirichlet
 from sar_calib.fit.calibrator import Calibrated
+from sar_calib.fit.insight import review_outputs
 from sar_calib.fit.network import Readout
 from sar_calib.fit.scores import Score
 from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS
@@ -36,6 +37,7 @@ class Graph(nn.Module):
         if evidential:
             outputs["alpha"] = dirichlet.alpha(trace.logits)
             columns["uncertainty"] = dirichlet.uncertainty(trace.logits)
+        outputs |= review_outputs(self.scores["score"], trace, readout)  # type: ignore[arg-type]
         if self.blocks:
             outputs["block_norms"] = torch.stack(list(readout.norms.values()), 1)
         summary = torch.stack([columns[name] for name in SUMMARY_COLUMNS if name in columns], 1)

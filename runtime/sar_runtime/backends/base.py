@@ -68,17 +68,17 @@ class Backend(ABC):
     def __init__(self, model: Runnable, sizes: Sequence[int] = ()) -> None:
         """`sizes` are the only batch sizes that `_run` gets, smallest first. Empty means any."""
         self._sizes = (model.batch,) if model.batch else tuple(sizes)
-        self._chip_shape = (1, model.side, model.side)
+        self._chip_shape = model.shape
         self._lock = threading.Lock()
         self._closed = False
 
     def run(self, chips: Floats, outputs: Sequence[str]) -> list[Floats]:
-        """The named outputs for one or more chips, float32 N×1×H×W."""
+        """The named outputs for one or more chips, float32 N×C×H×W."""
         count = len(chips)
         # A copy into a device buffer would broadcast a wrong shape without complaint.
         if chips.shape[1:] != self._chip_shape or not count:
-            side = self._chip_shape[-1]
-            raise SarError(f"the graph takes N×1×{side}×{side} chips, not {chips.shape}")
+            shape = "×".join(map(str, self._chip_shape))
+            raise SarError(f"the graph takes N×{shape} chips, not {chips.shape}")
         with _NO_LOCK if self.concurrent else self._lock:
             self._require_open()
             try:

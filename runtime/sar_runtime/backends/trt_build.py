@@ -38,9 +38,8 @@ def build_engine(
     config.clear_flag(trt.BuilderFlag.TF32)
     if workspace_mib is not None:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace_mib << 20)
-    side = model.side
     for size in batch_sizes(model):
-        shape = (size, 1, side, side)
+        shape = (size, *model.shape)
         profile = builder.create_optimization_profile()
         profile.set_shape(INPUT, shape, shape, shape)
         config.add_optimization_profile(profile)

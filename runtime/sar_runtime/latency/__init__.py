@@ -144,7 +144,8 @@ def _split(
         return float(np.median(_time(call, inputs, seconds))) * 1e3
 
     def fit(chip: NDArray[Any]) -> NDArray[Any]:
-        return fit_chip(chip, recognizer.description.chip, recognizer.options)[None, None]
+        spec = recognizer.description.chip
+        return fit_chip(chip, spec, recognizer.options).reshape(1, *spec.shape)
 
     backend, outputs = recognizer.backend, [SUMMARY]
     fitted = list(map(fit, chips))

@@ -33,8 +33,8 @@ class ModelFile:
     probed = PROBED_OUTPUTS
 
     @property
-    def side(self) -> int:
-        return self.description.chip.size
+    def shape(self) -> tuple[int, int, int]:
+        return self.description.chip.shape
 
     @property
     def batch(self) -> int | None:

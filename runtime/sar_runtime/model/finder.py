@@ -42,12 +42,12 @@ class FinderFile:
         return hashlib.sha256(self.content).hexdigest()[:12]
 
     @property
-    def side(self) -> int:
-        return self.spec.tile
+    def shape(self) -> tuple[int, int, int]:
+        return self.spec.bands, self.spec.tile, self.spec.tile
 
     def answer_probes(self, run: Run) -> dict[str, tuple[float, ...]]:
         """By output, what `run` gives for some cells of the probe tile, from corner to corner."""
-        cells = np.linspace(0, self.side // self.spec.stride - 1, _PROBED_CELLS).astype(int)
+        cells = np.linspace(0, self.spec.tile // self.spec.stride - 1, _PROBED_CELLS).astype(int)
         objectness, offset = (
             answer[0][:, cells][:, :, cells].ravel().astype(np.float64)
             for answer in run(probe_tile(self.spec), OUTPUTS)

@@ -20,8 +20,10 @@ class ProbeError(BackendError):
 
 
 def make_probes(chips: NDArray[np.uint8], run: Run) -> Probes:
-    """Record what `run`, a back end's method, answers to N×H×W synthetic chips."""
-    answers = run(chips[:, None].astype(np.float32), PROBED_OUTPUTS)
+    """Record what `run`, a back end's method, answers to N×H×W or N×C×H×W synthetic chips."""
+    answers = run(
+        chips.reshape(len(chips), -1, *chips.shape[-2:]).astype(np.float32), PROBED_OUTPUTS
+    )
     if not all(np.isfinite(answer).all() for answer in answers):
         raise ModelError("the graph gives no finite answer to its probe chips")
     return Probes(
@@ -73,9 +75,9 @@ def require_agreement(gaps: Mapping[str, tuple[Floats, float]], precision: Preci
 
 def _unpack(probes: Probes, description: Description) -> tuple[Floats, Floats, Floats]:
     """The chips as the graph takes them, and the expected logits and summary."""
-    size = description.chip.size
+    shape = description.chip.shape
     try:
-        chips = np.frombuffer(base64.b64decode(probes.chips), np.uint8).reshape(-1, 1, size, size)
+        chips = np.frombuffer(base64.b64decode(probes.chips), np.uint8).reshape(-1, *shape)
         logits, summary = (
             np.array(probes.expected[name], np.float32).reshape(len(chips), -1)
             for name in PROBED_OUTPUTS

@@ -11,13 +11,14 @@ Run = Callable[[Floats, Sequence[str]], list[Floats]]
 class Runnable(Protocol):
     @property
     def content(self) -> bytes:
-        """A serialised ONNX model, whose one input is `INPUT`, float32 N×1×side×side."""
+        """A serialised ONNX model, whose one input is `INPUT`, float32 N×C×H×W."""
 
     @property
     def hash(self) -> str: ...
 
     @property
-    def side(self) -> int: ...
+    def shape(self) -> tuple[int, int, int]:
+        """C, H and W."""
 
     @property
     def batch(self) -> int | None:

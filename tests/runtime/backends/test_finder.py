@@ -15,11 +15,11 @@ from sar_runtime.model.finder import OFFSET, OUTPUTS
 
 def test_every_back_end_answers_as_the_cpu_does(export, start, name, chips):
     finder = export().finder()
-    across = finder.side // chips.shape[-1]
+    across = finder.spec.tile // chips.shape[-1]
     tile = np.tile(np.concatenate(chips[:across], 2), (across, 1))[None]
     with start(finder, name) as backend, open_backend(finder, "cpu") as cpu:
         (objectness, offset), expected = backend.run(tile, OUTPUTS), cpu.run(tile, OUTPUTS)
-    cells = finder.side // finder.spec.stride
+    cells = finder.spec.tile // finder.spec.stride
     assert (objectness.shape, offset.shape) == ((1, 1, cells, cells), (1, 2, cells, cells))
     assert objectness.max() > finder.spec.threshold
     np.testing.assert_allclose(objectness, expected[0], atol=1e-3)
