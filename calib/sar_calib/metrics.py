@@ -29,7 +29,12 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Rate(Estimate):
+class Share(Estimate):
+    """One that is shown in per cent."""
+
+
+@dataclass(frozen=True)
+class Rate(Share):
     """`count` out of `total`, with Wilson's interval."""
 
     count: int
@@ -118,6 +123,17 @@ def separation(
         draws.append(cases - binning_error[:, None, None])
     each = [_summarise(*pair) for pair in zip(values, draws, strict=True)]
     return each, _summarise(np.mean(values, axis=0), np.mean(draws, axis=0))
+
+
+def mean_rate(rates: Sequence[Rate]) -> Share:
+    """The plain mean of independent rates, such as the classes' accuracies.
+
+    Their intervals add as deviations do, each side apart (Zou and Donner's MOVER).
+    """
+    values, lows, highs = np.array([(r.value, r.low, r.high) for r in rates]).T
+    below, above = (math.hypot(*(ends - values)) / len(rates) for ends in (lows, highs))
+    value = float(values.mean())
+    return Share(value, *_around(value, value - below, value + above))
 
 
 def reliability(

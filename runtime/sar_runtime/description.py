@@ -10,6 +10,7 @@ from typing import Any, Literal, cast
 import msgspec
 
 from sar_runtime.errors import ModelError, SarError
+from sar_runtime.model.class_sets import ClassSets
 from sar_runtime.model.migration import migrate
 from sar_runtime.model.threshold import Threshold
 from sar_runtime.model.unknowns import UnknownScores
@@ -18,9 +19,12 @@ FORMAT_VERSION = 2
 METADATA_KEY = "sar_edge"
 INPUT = "chip"
 SUMMARY = "summary"
-"""The output that holds a whole decision, so that a back end makes one copy from the device."""
 SUMMARY_COLUMNS = ("best_class", "confidence", "feature_norm", "score", "uncertainty")
 """A model that was not trained on evidence has no last column."""
+LOGITS = "logits"
+ANSWER = "answer"
+"""`summary` and then `logits`: a whole result, so that a back end makes one copy from the device.
+A graph of format 1 lacks it."""
 
 Scale = Literal["amplitude", "power", "db", "sqrt"]
 Spacing = float | tuple[float, float]
@@ -164,6 +168,8 @@ class Description:
     """What the file holds that comes from the training data, in words."""
     held_out: dict[str, ClassFigures] = field(default_factory=dict)
     unknowns: UnknownScores | None = None
+    class_sets: ClassSets | None = None
+    """None if not calibrated, and then a result's candidates are its best class alone."""
     typical: dict[str, tuple[float, ...]] = field(default_factory=dict)
     """For each reason to reject a chip, quantiles of its quantity among known chips."""
     losses: tuple[float, ...] = ()
@@ -182,7 +188,7 @@ class Description:
     """That of the text which this was read from. `to_json` writes the present one."""
 
     def __post_init__(self) -> None:
-        chip, scores = self.chip, self.threshold.scores
+        chip, scores, sets = self.chip, self.threshold.scores, self.class_sets
         spacing = () if chip.pixel_spacing is None else spacing_pair(chip.pixel_spacing)
         rules = {
             "two or more distinct classes": len(set(self.classes)) == len(self.classes) > 1,
@@ -196,6 +202,8 @@ class Description:
             "a kept rate between 0 and 1": 0 < self.threshold.keep < 1,
             "scores for each kind of made-up unknown": self.unknowns is None
             or bool(self.unknowns.distorted and self.unknowns.look_alikes),
+            "candidates with a margin of 0 or more, from enough chips": sets is None
+            or (sets.margin >= 0 and 0 < sets.coverage < 1 and len(sets.gaps) <= sets.chips),
             "a positive batch size": self.batch is None or self.batch > 0,
         }
         for rule, holds in rules.items():
@@ -224,6 +232,21 @@ class Description:
         return (
             f"of made-up unknowns, the threshold accepts {self.unknowns.text(self.threshold.value)}"
         )
+
+    @property
+    def candidates_promise(self) -> str:
+        """How often a result's candidates hold the true class, as a sentence."""
+        if self.class_sets is None:
+            return (
+                "the candidates are the best class alone, at no stated rate: sar-calib threshold "
+                "on class folders calibrates them"
+            )
+        return self.class_sets.text
+
+    @property
+    def answer_outputs(self) -> list[str]:
+        """The fewest outputs that, side by side, hold the summary and the logits."""
+        return [ANSWER] if ANSWER in self.outputs else [SUMMARY, LOGITS]
 
     def to_json(self) -> str:
         fields = dataclasses.asdict(self) | {"format_version": FORMAT_VERSION}

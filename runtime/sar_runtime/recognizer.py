@@ -23,11 +23,12 @@ from sar_runtime.chips import (
     is_content,
     load_chips,
 )
-from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS
+from sar_runtime.description import ANSWER, SUMMARY, SUMMARY_COLUMNS
 from sar_runtime.errors import InvalidChipError, SarError
 from sar_runtime.model.file import ModelFile
+from sar_runtime.model.fusion import fuse
 from sar_runtime.model.threshold import is_known
-from sar_runtime.result import Result
+from sar_runtime.result import FusedResult, Result
 
 if TYPE_CHECKING:
     from sar_runtime.scenes.sources import Scenes
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
 
 BATCH = 32
 MAX_BATCH = 4096
-_SUMMARY = [SUMMARY]
 _BEST_CLASS, _CONFIDENCE, _FEATURE_NORM, _SCORE, _UNCERTAINTY = map(
     SUMMARY_COLUMNS.index, ("best_class", "confidence", "feature_norm", "score", "uncertainty")
 )
@@ -45,6 +45,8 @@ _R = TypeVar("_R")
 PathLike = str | os.PathLike[str]
 Chip = NDArray[Any] | ChipFile
 Files = ChipFile | Iterable[ChipFile]
+Look = tuple[str, list[float] | InvalidChipError]
+"""A chip's name, with its row of the graph's `answer` or why it has none."""
 
 
 class Recognizer:
@@ -91,6 +93,10 @@ class Recognizer:
         self._settings = settings
         self._one = (1, *self.description.chip.shape)
         self._finder: PortableBackend | None = None
+        needs_logits = self.description.class_sets or ANSWER in self.description.outputs
+        self.deciding = self.description.answer_outputs if needs_logits else [SUMMARY]
+        """The outputs that `decide` takes, side by side."""
+        self._logits = slice(-len(self.description.classes), None)
 
     @property
     def backend(self) -> Backend:
@@ -115,14 +121,21 @@ class Recognizer:
         fitted = self._fit(chip)
         if isinstance(fitted, InvalidChipError):
             return self._invalid(fitted)
-        return self.decide(
-            self._portable.get().run(fitted.reshape(self._one), _SUMMARY)[0].tolist()[0]
-        )
+        outputs = self._portable.get().run(fitted.reshape(self._one), self.deciding)
+        return self.decide(rows_of(outputs)[0])
 
     def predict_batch(self, chips: Iterable[Chip]) -> list[Result]:
         """Judge an N×H×W array, or chips of mixed sizes: one result for each, in order."""
         unnamed = ((None, self._fit(chip)) for chip in _many(chips))
         return [result for batch in self.batches(unnamed) for result in self.judge(batch)]
+
+    def predict_looks(self, chips: Iterable[Chip]) -> FusedResult:
+        """Judge several looks at one target, given as to `predict_batch`: one result.
+
+        Invalid looks are left out, and named in its `left_out`.
+        """
+        named = ((f"look {index}", self._fit(chip)) for index, chip in enumerate(_many(chips)))
+        return self.decide_looks([look for each in self.batches(named) for look in self.look(each)])
 
     def predict_files(self, paths: Files, skipped: Skipped | None = None) -> Iterator[Result]:
         """Judge every chip in these files and folders, in order, a batch at a time."""
@@ -216,12 +229,25 @@ class Recognizer:
     def judge(self, batch: Sequence[tuple[str | None, Floats | InvalidChipError]]) -> list[Result]:
         """One batch. Invalid chips stay out of the graph, so they cannot touch a neighbour."""
         valid = [chip for _, chip in batch if isinstance(chip, np.ndarray)]
-        decided = map(self.decide, self.fetch(valid, _SUMMARY)[0].tolist() if valid else [])
+        decided = map(self.decide, rows_of(self.fetch(valid, self.deciding)) if valid else [])
         results = []
         for path, chip in batch:
             results.append(next(decided) if isinstance(chip, np.ndarray) else self._invalid(chip))
             results[-1].path = path
         return results
+
+    def look(self, batch: Sequence[Loaded]) -> list[Look]:
+        """One batch of looks, not yet decided."""
+        valid = [chip for _, chip in batch if isinstance(chip, np.ndarray)]
+        rows = (
+            row if math.isfinite(sum(row)) else InvalidChipError(NO_ANSWER)
+            for row in (
+                rows_of(self.fetch(valid, self.description.answer_outputs)) if valid else []
+            )
+        )
+        return [
+            (name, next(rows) if isinstance(chip, np.ndarray) else chip) for name, chip in batch
+        ]
 
     def run(self, chips: Iterable[Chip], outputs: Sequence[str]) -> dict[str, Floats]:
         """Any of the graph's outputs, by name. An invalid chip raises InvalidChipError."""
@@ -235,22 +261,37 @@ class Recognizer:
             raise SarError("there are no chips to run")
         return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
 
-    def decide(self, summary: list[float]) -> Result:
-        """The result for one row of the graph's `summary` output."""
-        if not math.isfinite(sum(summary)):
+    def decide(self, row: list[float]) -> Result:
+        """The result for one row of the outputs in `deciding`."""
+        if not math.isfinite(sum(row)):
             return self._invalid(NO_ANSWER)
-        score, threshold = summary[_SCORE], self.threshold.value
+        model, best = self.description, int(row[_BEST_CLASS])
+        classes, sets = model.classes, model.class_sets
+        score, threshold = row[_SCORE], self.threshold.value
         return Result(
             "known" if is_known(score, threshold) else "unknown",
             self.model.hash,
-            self.description.classes[int(summary[_BEST_CLASS])],
-            summary[_CONFIDENCE],
-            summary[_UNCERTAINTY] if self.description.evidential else None,
-            summary[_FEATURE_NORM],
+            classes[best],
+            row[_CONFIDENCE],
+            row[_UNCERTAINTY] if model.evidential else None,
+            row[_FEATURE_NORM],
             score,
             self.threshold.p_value(score),
             threshold=threshold,
+            candidates=sets.among(classes, row[self._logits], best) if sets else [classes[best]],
         )
+
+    def decide_looks(self, looks: Sequence[Look]) -> FusedResult:
+        """The result for all the looks at one target."""
+        if not looks:
+            raise SarError("there are no looks to judge")
+        rows = [row for _, row in looks if isinstance(row, list)]
+        left_out = [f"{name}: {row}" for name, row in looks if not isinstance(row, list)]
+        if rows:
+            result = self.decide(fuse(rows, self.description))
+        else:
+            result = self._invalid(f"no look is valid ({left_out[0]})")
+        return FusedResult(**result.to_dict(), looks=len(rows), left_out=left_out)
 
     def close(self) -> None:
         """Free the back end. Closing twice is harmless."""
@@ -283,6 +324,12 @@ class Recognizer:
 
     def _invalid(self, cause: InvalidChipError | str) -> Result:
         return Result("invalid", self.model.hash, error=str(cause))
+
+
+def rows_of(outputs: Sequence[Floats]) -> list[list[float]]:
+    """One row for each chip, of N×columns outputs side by side."""
+    rows: list[list[float]] = (outputs[0] if len(outputs) == 1 else np.hstack(outputs)).tolist()
+    return rows
 
 
 def _many(chips: Iterable[_T]) -> Iterable[_T]:

@@ -1,6 +1,6 @@
-"""The answer for one chip."""
+"""The answer for one chip, or for several looks at one target."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 
@@ -27,7 +27,19 @@ class Result:
     """In a stream of arrays, the number of the array that this answers, from 0."""
     threshold: float | None = None
     """What the score was held to. `keep` moves it without changing `model`."""
+    candidates: list[str] | None = None
+    """The classes that cannot be ruled out, likeliest first, so starting with `best_class`."""
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, in plain values that `json.dumps` takes."""
         return asdict(self)
+
+
+@dataclass(slots=True)
+class FusedResult(Result):
+    """A `Result` from several looks. It is invalid only if they all are."""
+
+    looks: int = 0
+    """How many valid looks it rests on."""
+    left_out: list[str] = field(default_factory=list)
+    """Each invalid look, with its cause."""

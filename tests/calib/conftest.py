@@ -15,16 +15,21 @@ from sar_runtime.model.threshold import Threshold
 from sar_runtime.model.unknowns import UnknownScores
 
 COLUMNS = {"summary": [0, 1, 2, 3, 4], "score": 3, "other": 5, "block_norms": [5, 3]}
+OUTPUTS = (*COLUMNS, "logits")
 
 
 @pytest.fixture
 def make_model(tmp_path):
-    """The threshold is 100. Pixel 2 becomes 1 / feature_norm, so 0 there gives no finite answer."""
+    """The threshold is 100. Pixel 2 becomes 1 / feature_norm, so 0 there gives no finite answer.
+
+    The logits fall by the `other` score with each step from the best class.
+    """
 
     def make(name="model.onnx", classes=("a", "b"), **fields):
         scale, power = np.ones((2, 64), np.float32)
         scale[[1, 4]], power[2] = 1 / 100, -1
         constants = {"scale": scale, "power": power} | {f"{k}_at": v for k, v in COLUMNS.items()}
+        constants |= {"best_at": [0], "gap_at": [5], "k": -np.arange(len(classes), dtype="f")}
         if fields.get("evidential") is False:
             constants["summary_at"] = COLUMNS["summary"][:-1]
         nodes = [
@@ -32,12 +37,17 @@ def make_model(tmp_path):
             helper.make_node("Mul", ["flat", "scale"], ["scaled"]),
             helper.make_node("Pow", ["scaled", "power"], ["row"]),
             *(helper.make_node("Gather", ["row", f"{k}_at"], [k], axis=1) for k in COLUMNS),
+            *(helper.make_node("Gather", ["row", f"{k}_at"], [k], axis=1) for k in ("best", "gap")),
+            helper.make_node("Add", ["best", "k"], ["offset"]),
+            helper.make_node("Abs", ["offset"], ["steps"]),
+            helper.make_node("Mul", ["steps", "gap"], ["below"]),
+            helper.make_node("Neg", ["below"], ["logits"]),
         ]
         graph = helper.make_graph(
             nodes,
             "pixels",
             [helper.make_tensor_value_info("chip", TensorProto.FLOAT, ["N", 1, 8, 8])],
-            [helper.make_tensor_value_info(k, TensorProto.FLOAT, None) for k in COLUMNS],
+            [helper.make_tensor_value_info(k, TensorProto.FLOAT, None) for k in OUTPUTS],
             [numpy_helper.from_array(np.array(v), k) for k, v in constants.items()],
         )
         model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 18)])
@@ -52,7 +62,7 @@ def make_model(tmp_path):
             "score": "main",
             "threshold": Threshold.calibrate(range(96, 195)),
             "scores": {"main": "score", "other": "other"},
-            "outputs": tuple(COLUMNS),
+            "outputs": OUTPUTS,
             "unknowns": UnknownScores.of([-2, -1], [50, 90, 110, 120], 100),
         }
         description = Description(classes, **defaults | fields)

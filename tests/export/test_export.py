@@ -41,9 +41,12 @@ def test_the_file_is_standard_and_private(demo, model):
 
 
 def test_the_outputs_agree_with_their_definitions(model, chips):
-    names = ["logits", "alpha", "feature_map", "feature_norm"]
+    names = ["logits", "alpha", "feature_map", "feature_norm", "summary", "answer"]
     recognizer = Recognizer(model)
     got = recognizer.run(chips, names)
+    assert got["summary"].shape == (len(chips), 5)
+    assert np.array_equal(got["answer"], np.hstack([got["summary"], got["logits"]]))
+    assert recognizer.deciding == ["answer"]
     assert got["alpha"] == pytest.approx(np.maximum(got["logits"], 0) + 1)
     norms = np.linalg.norm(np.maximum(got["feature_map"], 0), axis=(2, 3)).mean(1)
     assert got["feature_norm"] == pytest.approx(norms, rel=1e-4)

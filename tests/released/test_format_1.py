@@ -28,6 +28,7 @@ def assert_answers_alike(model, precision, backend="cpu", launcher=()):
     for now, then in zip(results, stored, strict=True):
         assert now["decision"] == then["decision"]
         assert now["decision"] == "unknown" or now["best_class"] == then["best_class"]
+        assert now["candidates"] == [now["best_class"]]
         assert [now[name] for name in NUMBERS] == pytest.approx(
             [then[name] for name in NUMBERS], rel=TOLERANCE[precision], abs=TOLERANCE[precision]
         )
@@ -108,3 +109,16 @@ def test_a_model_takes_a_new_threshold_and_says_what_it_cannot_know(cli, tmp_pat
     arguments = FOLDER / "fp32.onnx", FOLDER / "train", "-o", tmp_path / "field.onnx"
     assert "does not record its training chips" in cli("sar-calib", "threshold", *arguments).stderr
     assert len(Recognizer(tmp_path / "field.onnx").threshold.scores) == 120
+    field = Recognizer(tmp_path / "field.onnx")
+    assert field.description.class_sets.chips == 120
+    assert all(r.candidates[0] == r.best_class for r in field.predict_files(FOLDER / "chips.npz"))
+
+
+def test_a_model_takes_several_looks():
+    recognizer = Recognizer(FOLDER / "fp32.onnx")
+    chip = next(recognizer.load(FOLDER / "chips.npz"))[1]
+    one, fused = recognizer.predict(chip), recognizer.predict_looks([chip] * 3)
+    assert (fused.decision, fused.candidates) == (one.decision, one.candidates)
+    assert [getattr(fused, name) for name in NUMBERS] == pytest.approx(
+        [getattr(one, name) for name in NUMBERS], rel=1e-4
+    )

@@ -42,6 +42,7 @@ def test_a_result_holds_the_graphs_numbers(recognizer, chip):
         score=50,
         p_value=51 / 200,
         threshold=10,
+        candidates=["lower"],
     )
 
 

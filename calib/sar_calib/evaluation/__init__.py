@@ -10,11 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sar_calib.metrics import ConfidenceBin, Doubles, Rate, Separation, reliability, separation
+from sar_calib.evaluation.candidates import CandidateRates, candidates_of
+from sar_calib.metrics import (
+    ConfidenceBin,
+    Doubles,
+    Rate,
+    Separation,
+    Share,
+    mean_rate,
+    reliability,
+    separation,
+)
 from sar_calib.sets.folders import Folder, Skipped, known_set, unknown_sets
 from sar_calib.sets.scoring import Invalid, ScoredSet, open_model, reuse_warnings, run_sets
 from sar_runtime.chips import ReadOptions
-from sar_runtime.description import Description
+from sar_runtime.description import LOGITS, Description
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.threshold import is_known
 from sar_runtime.model.weaknesses import weaknesses
@@ -59,8 +69,17 @@ class Evaluation:
     """The name of the score that decides."""
     threshold: float
     keep: float
+    coverage: float | None
+    """The share of known chips whose candidates should hold their class. None if not calibrated."""
     known: KnownRates
     classes: dict[str, KnownRates]
+    balanced_accuracy: Share
+    """The plain mean of the classes' accuracies."""
+    commonest_class: str
+    commonest_accuracy: Rate
+    """Of always naming the class that has the most of these known chips."""
+    candidates: CandidateRates
+    candidates_by_class: dict[str, CandidateRates]
     unknown: dict[str, UnknownRates]
     scores: dict[str, ScoreResult]
     brightness: ScoreResult | None
@@ -109,7 +128,8 @@ def evaluate(
     others = unknown_sets(unknown, skipped)
     sets = [known_set(known, classes, others, skipped), *others]
     outputs = {description.score: "score", **description.scores} if others else {}
-    answers = run_sets(file, sets, outputs.values(), options, **backend)
+    fetched = [*outputs.values(), *[LOGITS] * bool(description.class_sets)]
+    answers = run_sets(file, sets, fetched, options, **backend)
     ours, *theirs = answers
 
     def separate(scores: Sequence[ArrayLike]) -> ScoreResult:
@@ -120,14 +140,28 @@ def evaluate(
     right, kept = labels == best, is_known(ours.column("score"), threshold.value)
     present = {name: labels == name for name in classes if name in labels}
     bins, ece = reliability(ours.column("confidence"), right)
+    listed = candidates_of(ours, description)
+    covered = np.array([label in names for label, names in zip(labels, listed, strict=True)])
+    sizes = np.array([len(names) for names in listed])
+    by_class = {name: _known_rates(right[rows], kept[rows]) for name, rows in present.items()}
+    commonest = max(present, key=lambda name: by_class[name].kept.total)
     return Evaluation(
         model=file.hash,
         backend=ours.backend,
         score=description.score,
         threshold=threshold.value,
         keep=threshold.keep,
+        coverage=description.class_sets.coverage if description.class_sets else None,
         known=_known_rates(right, kept),
-        classes={name: _known_rates(right[rows], kept[rows]) for name, rows in present.items()},
+        classes=by_class,
+        balanced_accuracy=mean_rate([each.accuracy for each in by_class.values()]),
+        commonest_class=commonest,
+        commonest_accuracy=Rate.of(present[commonest]),
+        candidates=CandidateRates.of(covered, sizes, kept),
+        candidates_by_class={
+            name: CandidateRates.of(covered[rows], sizes[rows], kept[rows])
+            for name, rows in present.items()
+        },
         unknown={each.name: _unknown_rates(each, description) for each in theirs},
         scores={name: separate([a.outputs[out] for a in answers]) for name, out in outputs.items()},
         brightness=separate(brightness_scores(answers)) if theirs else None,

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from sar_calib.evaluation import Evaluation, KnownRates
 from sar_calib.evaluation.blocks import BlockComparison
-from sar_calib.metrics import Density, Estimate, Rate, Separation
+from sar_calib.evaluation.candidates import CandidateRates
+from sar_calib.metrics import Density, Estimate, Separation, Share
 
 Cell = str | Estimate
+NONE = "-"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,32 @@ def known_table(evaluation: Evaluation) -> Table:
         ["class", "chips", "accuracy", "kept", "wrong and accepted"],
         [row(*item) for item in (*evaluation.classes.items(), ("all classes", evaluation.known))],
     )
+
+
+def candidate_table(evaluation: Evaluation) -> Table:
+    """By class, since the promise is for all classes together, and a hard one may fall short."""
+    parts = (*evaluation.candidates_by_class.items(), ("all classes", evaluation.candidates))
+    rows = [[name, *_candidate_figures(rates).values()] for name, rates in parts]
+    coverage = evaluation.coverage
+    promise = f"set to cover {coverage * 100:.4g}%" if coverage else "the best class alone"
+    header = ["class", *_candidate_figures(evaluation.candidates)]
+    return Table(f"Candidates of known chips ({promise})", header, rows)
+
+
+def balance_sentence(evaluation: Evaluation) -> str:
+    return (
+        f"Balanced accuracy is {text(evaluation.balanced_accuracy)}. Always naming the commonest "
+        f"class, {evaluation.commonest_class}, has accuracy {text(evaluation.commonest_accuracy)}."
+    )
+
+
+def class_figures(evaluation: Evaluation) -> dict[str, Cell]:
+    """What the two above say of all classes together."""
+    return {
+        "balanced accuracy": evaluation.balanced_accuracy,
+        "commonest class (baseline)": evaluation.commonest_accuracy,
+        **_candidate_figures(evaluation.candidates),
+    }
 
 
 def unknown_table(evaluation: Evaluation) -> Table:
@@ -87,7 +115,16 @@ def block_table(comparison: BlockComparison) -> Table:
     return Table("FeatureNorm AUROC by block", ["block", "NormRatio", *sets, "mean"], rows)
 
 
+def _candidate_figures(rates: CandidateRates) -> dict[str, Cell]:
+    return {
+        "coverage": rates.coverage,
+        "mean candidates": f"{rates.mean_size:.2f}",
+        "one, if kept": rates.single or NONE,
+        "accepted, true class missing": rates.missing_accepted,
+    }
+
+
 def _number(value: float, kind: Estimate) -> str:
     if isinstance(kind, Density):
         return f"{value:,.1f}" if value >= 1 or not value else f"{value:.2g}"
-    return f"{value:.1%}" if isinstance(kind, Rate) else f"{value:.4f}"
+    return f"{value:.1%}" if isinstance(kind, Share) else f"{value:.4f}"

@@ -18,6 +18,7 @@ from sar_runtime.chips import Floats
 from sar_runtime.chips.hashes import HashFilter
 from sar_runtime.description import ChipSpec, ClassFigures, Description
 from sar_runtime.errors import choose
+from sar_runtime.model.class_sets import ClassSets
 from sar_runtime.model.threshold import DEFAULT_KEEP, is_known
 from sar_runtime.versions import versions
 
@@ -116,6 +117,7 @@ class Calibrator:
             threshold=threshold,
             held_out=dict(zip(classes, map(ClassFigures, *counts), strict=True)),
             unknowns=score_unknowns(*self.sample, score_chips, threshold.value),
+            class_sets=ClassSets.calibrate(readout.logits.numpy(), labels.numpy()),
             typical=typical(scorer, readout),
             trained_on=HashFilter(self.also_trained_on, self.training.hashes).text,
             calibrated_on=HashFilter(hashes=self.held.hashes).text,

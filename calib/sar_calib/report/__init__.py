@@ -1,6 +1,6 @@
 """An evaluation as one HTML page that needs no other file, no network and no script."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import jinja2
 from markupsafe import Markup
@@ -8,6 +8,7 @@ from markupsafe import Markup
 from sar_calib.evaluation import Evaluation, tables
 from sar_calib.evaluation.scenes import SceneEvaluation
 from sar_calib.evaluation.scenes import tables as scene_tables
+from sar_calib.evaluation.side_by_side import comparison_table, comparison_warnings
 from sar_calib.report import charts
 from sar_calib.report.mistakes import worst_mistakes
 from sar_calib.report.scene_mistakes import worst_in_scenes
@@ -16,12 +17,15 @@ from sar_runtime.text import printable
 
 __all__ = ["render_report"]
 _INVALID_SHOWN = 100
+_Part = Evaluation | SceneEvaluation
+_Parts = _Part | Sequence[_Part]
 
 
-def render_report(
-    evaluation: Evaluation | SceneEvaluation | Sequence[Evaluation | SceneEvaluation], title: str
-) -> str:
-    """The page, with a part for each evaluation. It reads the worst mistakes' files again."""
+def render_report(evaluation: _Parts | Mapping[str, _Parts], title: str) -> str:
+    """The page, with a part for each evaluation. It reads the worst mistakes' files again.
+
+    A mapping from the names of several models sets them side by side first.
+    """
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, ""),
         autoescape=True,
@@ -32,11 +36,20 @@ def render_report(
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {"figure": tables.figure, "interval": tables.interval}
-    sections = [
-        _chips(environment, each) if isinstance(each, Evaluation) else _scenes(environment, each)
-        for each in (evaluation if isinstance(evaluation, Sequence) else [evaluation])
-    ]
+    named = evaluation if isinstance(evaluation, Mapping) else {"": evaluation}
+    models = {name: x if isinstance(x, Sequence) else [x] for name, x in named.items()}
+    sections = []
+    if several := len(models) > 1:
+        overview = {"content": comparison_table(models), "sentences": comparison_warnings(models)}
+        sections.append(environment.get_template("comparison.html").render(overview))
+    for name, parts in models.items():
+        heading = str(Markup("<h1><bdi>{}</bdi></h1>").format(printable(name))) * several
+        sections += (heading + _section(environment, each) for each in parts)
     return environment.get_template("page.html").render(title=title, sections=map(Markup, sections))
+
+
+def _section(environment: jinja2.Environment, part: _Part) -> str:
+    return _chips(environment, part) if isinstance(part, Evaluation) else _scenes(environment, part)
 
 
 def _chips(environment: jinja2.Environment, evaluation: Evaluation) -> str:
@@ -47,6 +60,9 @@ def _chips(environment: jinja2.Environment, evaluation: Evaluation) -> str:
         histogram=charts.histogram(evaluation),
         roc=charts.roc(evaluation) if evaluation.unknown else None,
         reliability=charts.reliability(evaluation),
+        history=charts.history(losses) if (losses := evaluation.description.losses) else None,
+        candidate_table=tables.candidate_table(evaluation),
+        balance=tables.balance_sentence(evaluation),
         known_table=tables.known_table(evaluation),
         unknown_table=tables.unknown_table(evaluation),
         score_tables=tables.score_tables(evaluation),

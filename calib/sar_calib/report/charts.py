@@ -6,13 +6,14 @@ the browser has a font for any script.
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import astuple
 from itertools import cycle, islice
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter, ScalarFormatter
 
 from sar_calib.evaluation import Evaluation, brightness_scores
 from sar_calib.evaluation.scenes import SceneEvaluation
@@ -68,6 +69,16 @@ def reliability(evaluation: Evaluation) -> str:
     counts, x, y = np.array([(each.count, each.confidence, each.accuracy) for each in bins]).T
     axes.plot(x, y, color=_KNOWN, linewidth=1)
     axes.scatter(x, y, s=12 + 220 * counts / counts.max(), c=_KNOWN, alpha=0.7, clip_on=False)
+    return _address(figure)
+
+
+def history(losses: Sequence[float]) -> str:
+    figure, axes = _chart("epoch", "training loss")
+    marker = "o" if len(losses) < 30 else ""
+    axes.plot(range(1, len(losses) + 1), losses, color=_KNOWN, marker=marker, markersize=3)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_formatter(ScalarFormatter(useOffset=False))
+    axes.set_ylim(bottom=min(0, *losses))
     return _address(figure)
 
 

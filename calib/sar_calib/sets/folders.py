@@ -57,14 +57,20 @@ def unknown_sets(
     """One set for each distinct folder, named by as much of its path as tells it from the rest."""
     folders = [folders] if isinstance(folders, str | os.PathLike) else folders
     roots = list({Path(folder).resolve(): Path(folder) for folder in folders}.values())
-    paths = [Path(os.path.abspath(root)).parts for root in roots]  # noqa: PTH100 (links keep names)
-    sets = []
-    for root, path in zip(roots, paths, strict=True):
+    named = zip(short_names(roots), roots, strict=True)
+    return [_by_subfolder(name, root, skipped) for name, root in named]
+
+
+def short_names(places: Sequence[Path]) -> list[str]:
+    """As much of the end of each path as tells it from the rest."""
+    paths = [Path(os.path.abspath(place)).parts for place in places]  # noqa: PTH100 (links keep names)
+    names = []
+    for path in paths:
         depth = 1
         while depth < len(path) and sum(other[-depth:] == path[-depth:] for other in paths) > 1:
             depth += 1
-        sets.append(_by_subfolder(Path(*path[-depth:]).as_posix(), root, skipped))
-    return sets
+        names.append(Path(*path[-depth:]).as_posix())
+    return names
 
 
 def relative(name: str, folder: Path) -> str:

@@ -17,8 +17,9 @@ from sar_calib.thresholds import made_up
 from sar_calib.thresholds.setting import set_threshold
 from sar_runtime.chips import ReadOptions, load_chips
 from sar_runtime.chips.hashes import HashFilter
-from sar_runtime.description import FORMAT_VERSION, Description
-from sar_runtime.errors import CheckError, SarError
+from sar_runtime.description import FORMAT_VERSION, LOGITS, Description
+from sar_runtime.errors import CheckError, SarError, option
+from sar_runtime.model.class_sets import DEFAULT_COVERAGE, ClassSets, require_coverage
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.threshold import Threshold, chips_needed, is_known
 from sar_runtime.model.unknowns import UnknownScores
@@ -55,6 +56,7 @@ def recalibrate(
     confidence: float | None = None,
     *,
     on_average: bool = False,
+    coverage: float | None = None,
     output: Folder | None = None,
     options: ReadOptions | None = None,
     skipped: Skipped | None = None,
@@ -64,6 +66,7 @@ def recalibrate(
 
     `keep` and `confidence` are the model's unless given; `on_average` drops its confidence. Chips
     with the same pixels count once: a copy adds no evidence, and would overstate the promise.
+    Class folders also set the candidates again, for `coverage` or else the model's.
     The new model is written to `output`, if that is given.
     """
     if on_average and confidence is not None:
@@ -75,11 +78,13 @@ def recalibrate(
     keep = old.keep if keep is None else keep
     confidence = old.confidence if confidence is None and not on_average else confidence
     chips_needed(keep, confidence)  # refuses a rate outside 0 to 1 before any chip is read
+    if coverage is not None:
+        require_coverage(coverage)
     if known is None:
-        result = _result(file, description.moved(keep, confidence))
+        result = _result(file, description.moved(keep, confidence), coverage)
     else:
         files = known_set(known, description.classes, (), skipped, allow_flat=True, part=None)
-        result = _from_chips(file, files, keep, confidence, options, **backend)
+        result = _from_chips(file, files, keep, confidence, coverage, options, **backend)
     if target:
         target.write(result.model.content)
     return result
@@ -90,14 +95,15 @@ def _from_chips(
     files: FileSet,
     keep: float,
     confidence: float | None,
+    coverage: float | None,
     options: ReadOptions | None,
     **backend: Any,
 ) -> Recalibration:
     description, old = file.description, file.description.threshold
-    (answers,) = run_sets(file, [files], (), options, calibrating=True, **backend)
+    labelled = "" not in files.files
+    (answers,) = run_sets(file, [files], [LOGITS] * labelled, options, calibrating=True, **backend)
     rows = list({chip.digest: row for row, chip in enumerate(answers.chips)}.values())
     chips, scores = [answers.chips[row] for row in rows], answers.column("score")[rows]
-    labelled = "" not in files.files
     best = answers.best_classes(description.classes)[rows]
     labels = answers.labels[rows] if labelled else best
     warnings = reuse_warnings(description, [answers])
@@ -123,8 +129,14 @@ def _from_chips(
         )
     uncertainty = answers.column("uncertainty")[rows] if description.evidential else None
     threshold = set_threshold(scores, labels.tolist(), keep, confidence, uncertainty)
+    sets = description.class_sets
+    if labelled:
+        numbers = [description.classes.index(label) for label in labels]
+        promise = sets.coverage if sets else DEFAULT_COVERAGE
+        sets = ClassSets.calibrate(answers.outputs[LOGITS][rows], numbers, promise)
     changed = dataclasses.replace(
         description,
+        class_sets=sets,
         threshold=threshold,
         unknowns=unknowns,
         calibrated_on=HashFilter(hashes=(chip.digest for chip in chips)).text,
@@ -132,6 +144,7 @@ def _from_chips(
     return _result(
         file,
         changed,
+        coverage,
         accuracy=Rate.of(best == labels) if labelled else None,
         wrong_accepted=Rate.of((best != labels) & is_known(scores, value)) if labelled else None,
         duplicates=len(answers.chips) - len(rows),
@@ -141,16 +154,29 @@ def _from_chips(
 
 
 def _result(
-    file: ModelFile, changed: Description, warnings: Sequence[str] = (), **facts: Any
+    file: ModelFile,
+    changed: Description,
+    coverage: float | None,
+    warnings: Sequence[str] = (),
+    **facts: Any,
 ) -> Recalibration:
-    new = changed.threshold
+    new, lineage = changed.threshold, changed.threshold.fingerprint
+    if coverage is not None:
+        if changed.class_sets is None:
+            raise SarError(
+                f"this model's candidates were never calibrated, so {option('coverage')} needs "
+                "known chips in class folders"
+            )
+        changed = dataclasses.replace(changed, class_sets=changed.class_sets.moved(coverage))
+    if changed.class_sets and changed.class_sets.coverage != DEFAULT_COVERAGE:
+        lineage += f" {changed.class_sets.coverage:g}"
     warnings = [*warnings, *weaknesses(changed)]
     if file.description.format_version < FORMAT_VERSION:
         warnings.append(f"the new file has format {FORMAT_VERSION}: upgrade sar-edge where it runs")
     scores = np.array(new.scores)
     return Recalibration(
         # No checkpoint can give this threshold again, so it is a lineage of its own.
-        stamp(file.content, dataclasses.replace(changed, lineage=new.fingerprint)),
+        stamp(file.content, dataclasses.replace(changed, lineage=lineage)),
         Rate.of(is_known(scores, file.description.threshold.value)),
         Rate.of(is_known(scores, new.value)),
         warnings=warnings,

@@ -10,7 +10,7 @@ from sar_calib.fit.calibrator import Calibrated
 from sar_calib.fit.insight import review_outputs
 from sar_calib.fit.network import Readout
 from sar_calib.fit.scores import Score
-from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS
+from sar_runtime.description import ANSWER, SUMMARY, SUMMARY_COLUMNS
 
 
 class Graph(nn.Module):
@@ -41,4 +41,4 @@ class Graph(nn.Module):
         if self.blocks:
             outputs["block_norms"] = torch.stack(list(readout.norms.values()), 1)
         summary = torch.stack([columns[name] for name in SUMMARY_COLUMNS if name in columns], 1)
-        return {SUMMARY: summary, **outputs}
+        return {SUMMARY: summary, **outputs, ANSWER: torch.cat([summary, trace.logits], 1)}

@@ -6,7 +6,7 @@ import torch
 from sar_export.graph.module import Graph
 from sar_runtime.backends import Backend
 from sar_runtime.chips import Floats
-from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS
+from sar_runtime.description import ANSWER, SUMMARY, SUMMARY_COLUMNS
 from sar_runtime.errors import CheckError
 
 TOLERANCE = 1e-3
@@ -23,7 +23,7 @@ def compare(graph: Graph, backend: Backend, chips: Floats) -> float:
             want = expected[name][:count]
             if got.shape != want.shape:
                 raise CheckError(f"the exported {name} has shape {got.shape}, not {want.shape}")
-            if name == SUMMARY:
+            if name in (SUMMARY, ANSWER):
                 # Classes are compared by their logits, since near ties may fall either way.
                 logits, best, want = (
                     expected["logits"][:count],

@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Protocol
@@ -24,6 +25,7 @@ FIELDS = (
     "model",
     "error",
     "threshold",
+    "candidates",
 )
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
@@ -43,7 +45,10 @@ class LineFormat(Protocol):
 
 
 class Table:
-    """For people. The widths are known beforehand and the path is last, so no row waits."""
+    """For people. The widths are known beforehand and the path is last, so no row waits.
+
+    A class in doubt has a question mark, and its candidates follow the path.
+    """
 
     def __init__(
         self, classes: Sequence[str], numbered: bool, more: Mapping[str, int] | None = None
@@ -56,7 +61,7 @@ class Table:
         self._numbered = numbered
         names = {name: printable(name) for name in (*classes, "best_class", "-")}
         width = max(map(_cells, names.values()))
-        self._names = {name: text + " " * (width - _cells(text)) for name, text in names.items()}
+        self._names = {name: (text, " " * (width - _cells(text))) for name, text in names.items()}
         self.header = self._row("sequence", "decision", "best_class", list(decimals), "path")
 
     def line(self, result: Result) -> str:
@@ -65,12 +70,24 @@ class Table:
         path = f"{result.path}: {result.error}" if result.error else str(result.path)
         if saved := getattr(result, "chip_file", None):
             path += f" -> {saved}"
-        return self._row(result.sequence, result.decision, result.best_class or "-", cells, path)
+        *likelier, last = result.candidates or [""]
+        if likelier:
+            path += f"  ({', '.join(likelier)} or {last})"
+        name, mark = result.best_class or "-", "?" if likelier else " "
+        return self._row(result.sequence, result.decision, name, cells, path, mark)
 
-    def _row(self, sequence: object, decision: str, name: str, cells: list[str], path: str) -> str:
+    def _row(
+        self,
+        sequence: object,
+        decision: str,
+        name: str,
+        cells: list[str],
+        path: str,
+        mark: str = " ",
+    ) -> str:
         start = f"{sequence:>8}  " if self._numbered else ""
         numbers = " ".join([cell.rjust(11) for cell in cells])
-        return f"{start}{decision:8}  {self._names[name]} {numbers}  {printable(path)}\n"
+        return f"{start}{decision:8}  {mark.join(self._names[name])}{numbers}  {printable(path)}\n"
 
 
 class JsonLines:
@@ -107,7 +124,9 @@ class Csv:
         self.header: str = self._row(_fields(numbered, more))
 
     def line(self, result: Result) -> str:
-        line: str = self._row([_inert(v) if type(v) is str else v for v in self._values(result)])
+        *values, candidates = self._values(result)
+        values.append(candidates and "|".join([name.replace("|", r"\x7c") for name in candidates]))
+        line: str = self._row([_inert(v) if type(v) is str else v for v in values])
         return line
 
 
@@ -115,6 +134,11 @@ WRITERS: dict[str, Callable[[Sequence[str], bool], LineFormat]] = {
     "table": Table,
     "jsonl": JsonLines,
     "csv": Csv,
+}
+FUSED_WRITERS: dict[str, Callable[[Sequence[str], bool], LineFormat]] = {
+    "table": partial(Table, more={"looks": 0}),
+    "jsonl": partial(JsonLines, more=["looks", "left_out"]),
+    "csv": partial(Csv, more=["looks"]),
 }
 
 
@@ -160,7 +184,8 @@ class Writer:
 
 
 def _fields(numbered: bool, more: Sequence[str]) -> tuple[str, ...]:
-    return ("sequence",) * numbered + FIELDS + tuple(more)
+    """The candidates are last in every kind of result."""
+    return ("sequence",) * numbered + FIELDS[:-1] + tuple(more) + FIELDS[-1:]
 
 
 def _cells(text: str) -> int:
@@ -173,6 +198,8 @@ def _cells(text: str) -> int:
 
 
 def _encodable(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_encodable, value))
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 

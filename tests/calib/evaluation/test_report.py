@@ -21,6 +21,17 @@ def test_the_page_holds_everything_and_loads_nothing(calib, sets, read_page):
     assert all(address.startswith(("data:", "#")) for address in addresses)
 
 
+@pytest.mark.parametrize("losses", [(2.0,), (2.0, 1.0, 0.125)])
+def test_the_training_history_is_drawn_if_the_model_has_one(sets, make_model, losses, read_page):
+    def page(model):
+        return read_page(render_report(evaluate(model, model.with_name("known")), "title"))
+
+    plain, trained = page(sets[0]), page(make_model("other.onnx", losses=losses))
+    assert "Training history" not in plain.text
+    assert f"It ends at {losses[-1]:g}." in trained.text
+    assert len(trained.images("svg+xml")) == len(plain.images("svg+xml")) + 1
+
+
 def test_the_worst_mistakes_come_first_with_their_own_pixels(calib, sets, read_page):
     calib("evaluate", *sets, "--report", "report.html")
     page = read_page(Path("report.html").read_text("utf-8"))

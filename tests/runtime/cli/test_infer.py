@@ -35,6 +35,7 @@ def test_the_three_formats_agree(run, tiny, png, tmp_path):
     )
     assert list(csv.DictReader(io.StringIO(as_csv.out))) == [
         {name: "" if row.get(name) is None else str(row[name]) for name in FIELDS}
+        | {"candidates": "|".join(row["candidates"] or [])}
         for row in as_json.rows()
     ]
     header, good, bad = table.out.splitlines()

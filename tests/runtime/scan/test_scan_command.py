@@ -56,7 +56,7 @@ def test_every_format_has_the_same_targets(run, scanning, file, mapped):
     assert rows[4]["longitude"] == pytest.approx(10 + 70.5e-6, abs=3e-7)
     assert rows[4]["latitude"] == pytest.approx(50 - 60.5e-6, abs=3e-7)
     table = list(csv.DictReader(io.StringIO(run(*command, "--format", "csv", code=1).out)))
-    assert tuple(table[0]) == FIELDS + PLACE
+    assert tuple(table[0]) == (*FIELDS[:-1], *PLACE, "candidates")
     assert [line["row"] for line in table] == [str(row["row"] or "") for row in rows]
     features = json.loads(run(*command, "--format", "geojson", code=1).out)["features"]
     assert [feature["properties"] for feature in features] == rows
