@@ -12,7 +12,6 @@ from PIL import Image
 
 from sar_runtime import Recognizer
 from sar_runtime.chips import fit_chip
-from sar_runtime.description import SUMMARY
 
 from . import plain
 from .plain import Pixels
@@ -28,7 +27,7 @@ def ours(model: Path, backend: str, chips: Sequence[Pixels], threads: int) -> Co
     fitted = [fit_chip(chip, spec, recognizer.options)[None, None] for chip in chips]
     jobs: dict[str, Job] = {
         "one": (recognizer.predict, chips),
-        "graph": (partial(recognizer.backend.run, outputs=[SUMMARY]), fitted),
+        "graph": (partial(recognizer.backend.run, outputs=recognizer.deciding), fitted),
         "batch": (recognizer.predict_batch, _batches(chips)),
     }
     answers = recognizer.predict_batch(chips)

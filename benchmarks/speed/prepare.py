@@ -34,7 +34,6 @@ def prepare(default: Path, resnet: Path, data: Path | None, folder: Path) -> Fac
 
     from sar_calib.stamp import stamp
     from sar_export.exporting import ExportOptions, export
-    from sar_runtime.model.probes import PROBED_OUTPUTS
     from sar_train.checkpoint import Checkpoint
     from sar_train.recipes import RECIPES
 
@@ -72,7 +71,7 @@ def prepare(default: Path, resnet: Path, data: Path | None, folder: Path) -> Fac
         flops[name] = counter.get_total_flops()
 
     whole = onnx.utils.Extractor(onnx.load_from_string(files["default"].content))
-    lean = whole.extract_model([INPUT], list(PROBED_OUTPUTS)).SerializeToString()
+    lean = whole.extract_model([INPUT], list(files["default"].probed)).SerializeToString()
     (folder / "default-lean.onnx").write_bytes(stamp(lean, files["default"].description).content)
 
     chips = paper.reopen(data).training.chips

@@ -13,6 +13,7 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 __all__ = [
     "BackendError",
     "CheckError",
+    "FusedResult",
     "InvalidChipError",
     "ModelError",
     "ReadOptions",
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from sar_runtime.chips import ReadOptions
     from sar_runtime.errors import BackendError, CheckError, InvalidChipError, ModelError, SarError
     from sar_runtime.recognizer import Recognizer
-    from sar_runtime.result import Result
+    from sar_runtime.result import FusedResult, Result
     from sar_runtime.scenes.target import SceneSummary, Target
 else:
     __getattr__, __dir__ = public_names(
@@ -35,6 +36,7 @@ else:
         {
             "Recognizer": "recognizer",
             "Result": "result",
+            "FusedResult": "result",
             "SceneSummary": "scenes.target",
             "Target": "scenes.target",
             "ReadOptions": "chips",

@@ -13,8 +13,9 @@ from sar_export.precision.fp16 import to_fp16
 from sar_export.precision.int8 import to_int8
 from sar_export.precision.trunk import Trunk, run
 from sar_runtime.chips import Floats
-from sar_runtime.description import SUMMARY, SUMMARY_COLUMNS, Precision
+from sar_runtime.description import LOGITS, SUMMARY, SUMMARY_COLUMNS, Precision
 from sar_runtime.errors import CheckError
+from sar_runtime.model.class_sets import ClassSets
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.precision import BUDGETS
 from sar_runtime.model.threshold import is_known
@@ -32,7 +33,7 @@ def convert(model: ModelFile, precision: Precision, training: ChipSet, held: Chi
     _CONVERTERS[precision](trunk, training.chips[::step].contiguous().numpy())
     converted = replace(model, content=trunk.serialise())
 
-    before, after = (_summary(file, held) for file in (model, converted))
+    (before, _), (after, logits) = (_answers(file, held) for file in (model, converted))
     if not np.isfinite(list(after.values())).all():
         raise CheckError(f"in {precision} the network gives no finite answer: use fp32")
     old = model.description.threshold
@@ -63,7 +64,9 @@ def convert(model: ModelFile, precision: Precision, training: ChipSet, held: Chi
             f"{precision} changes more than its budget of {BUDGETS[precision].against_fp32:.1%} "
             "of the answers, so nothing was written: use a higher precision"
         )
-    return stamp(converted.content, replace(model.description, precision=precision, threshold=new))
+    sets = ClassSets.calibrate(logits, held.labels.numpy())
+    changed = replace(model.description, precision=precision, threshold=new, class_sets=sets)
+    return stamp(converted.content, changed)
 
 
 def allowed_changes(precision: Precision, chips: int) -> int:
@@ -76,7 +79,8 @@ def allowed_changes(precision: Precision, chips: int) -> int:
     return max(2, math.floor(mean + 4 * math.sqrt(mean) + 1.5))
 
 
-def _summary(model: ModelFile, chips: ChipSet) -> dict[str, Floats]:
-    batches = run(model, chips.chips.contiguous().numpy(), [SUMMARY])
-    columns = np.concatenate([summary for (summary,) in batches]).T
-    return dict(zip(SUMMARY_COLUMNS, columns, strict=False))
+def _answers(model: ModelFile, chips: ChipSet) -> tuple[dict[str, Floats], Floats]:
+    """The summary's columns, and the logits."""
+    batches = run(model, chips.chips.contiguous().numpy(), [SUMMARY, LOGITS])
+    summary, logits = map(np.concatenate, zip(*batches, strict=True))
+    return dict(zip(SUMMARY_COLUMNS, summary.T, strict=False)), logits

@@ -16,10 +16,9 @@ from numpy.typing import NDArray
 from sar_runtime import streams
 from sar_runtime.backends import default_threads
 from sar_runtime.chips import fit_chip
-from sar_runtime.description import SUMMARY
 from sar_runtime.latency import machine
 from sar_runtime.latency.samples import candidate_files, decode, sample_chips
-from sar_runtime.recognizer import Recognizer
+from sar_runtime.recognizer import Recognizer, rows_of
 from sar_runtime.streams.monitor import Monitor, quantiles_ms
 from sar_runtime.streams.writers import JsonLines, Writer
 
@@ -147,9 +146,9 @@ def _split(
         spec = recognizer.description.chip
         return fit_chip(chip, spec, recognizer.options).reshape(1, *spec.shape)
 
-    backend, outputs = recognizer.backend, [SUMMARY]
+    backend, outputs = recognizer.backend, recognizer.deciding
     fitted = list(map(fit, chips))
-    rows = [backend.run(chip, outputs)[0] for chip in fitted]
+    rows = [backend.run(chip, outputs) for chip in fitted]
     copies = [t for chip in fitted if (t := backend.transfer_seconds(chip, outputs)) is not None]
     transfer = float(np.median(copies)) * 1e3 if copies else None
     return {
@@ -157,7 +156,7 @@ def _split(
         "preprocessing": median(fit, chips),
         "transfer": transfer,
         "graph": max(0, median(lambda chip: backend.run(chip, outputs), fitted) - (transfer or 0)),
-        "decision": median(lambda row: recognizer.decide(row.tolist()[0]), rows),
+        "decision": median(lambda row: recognizer.decide(rows_of(row)[0]), rows),
     }
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from sar_runtime.description import METADATA_KEY, Description
 from sar_runtime.errors import ModelError, option
 from sar_runtime.model.finder import FinderFile
-from sar_runtime.model.probes import PROBED_OUTPUTS, check_probes
+from sar_runtime.model.probes import check_probes
 from sar_runtime.model.runnable import Run
 
 CHECKSUM_KEY = "sar_edge_sha256"
@@ -30,7 +30,9 @@ class ModelFile:
     hash: str
     """A short hash of the graphs and the description, which names the model in results."""
 
-    probed = PROBED_OUTPUTS
+    @property
+    def probed(self) -> tuple[str, ...]:
+        return tuple(self.description.answer_outputs)
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -42,9 +42,10 @@ def check_probes(description: Description, run: Run) -> float | None:
     chips, logits, summary = _unpack(description.probes, description)
     # A back end may have other kernels for one chip than for many, so the first runs both ways.
     rows = [0, *range(len(chips))]
-    got_logits, got_summary = map(
-        np.concatenate, zip(run(chips[:1], PROBED_OUTPUTS), run(chips, PROBED_OUTPUTS), strict=True)
+    got = np.vstack(
+        [np.hstack(run(some, description.answer_outputs)) for some in (chips[:1], chips)]
     )
+    got_summary, got_logits = np.hsplit(got, [summary.shape[1]])
     logits, summary = logits[rows], summary[rows]
     # In a near tie the best class may change, so it is judged by the logit that it should have.
     named = got_summary[:, :1] == np.arange(logits.shape[1])

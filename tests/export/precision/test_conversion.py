@@ -40,6 +40,16 @@ def test_every_output_stays_float32_and_close(fp32, converted, calibrator, fetch
         assert 0 < error < {"fp16": 0.005, "int8": 0.08}[kind], name
 
 
+def test_int8_sets_the_candidates_from_its_own_logits(fp32, calibrator, fetch):
+    # With the labels shifted the class is in doubt, however well the demo has trained.
+    held = replace(calibrator.held, labels=calibrator.held.labels.roll(1))
+    model = precision.convert(fp32, "int8", calibrator.training, held)
+    logits = fetch(model, held.chips)["logits"]
+    gaps = logits.max(1) - logits[np.arange(len(held)), held.labels]
+    assert model.description.class_sets.gaps == pytest.approx(sorted(gaps[gaps > 0]), abs=1e-4)
+    assert model.description.class_sets.widest > 0
+
+
 def test_fp16_is_the_convolutions_and_nothing_else(fp32, converted):
     graph = graph_of(converted("fp16"))
     types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}

@@ -12,9 +12,9 @@ from sar_runtime.model.probes import ProbeError, check_probes, make_probes
 
 def column(index, change):
     def fault(run, chips, outputs):
-        logits, summary = run(chips, outputs)
-        summary[:, index] = change(summary[:, index])
-        return [logits, summary]
+        answer, *rest = run(chips, outputs)
+        answer[:, index] = change(answer[:, index])
+        return [answer, *rest]
 
     return fault
 
@@ -32,6 +32,7 @@ FAULTS = {
     "overflowed norm": column(2, lambda norm: norm * np.inf),
     "NaN score": column(3, lambda score: score * np.nan),
     "halved score": column(3, lambda score: score / 2),
+    "wrong logit": column(-1, lambda logit: logit + 100),
 }
 
 
