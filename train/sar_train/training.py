@@ -64,14 +64,14 @@ def train(
         raise SarError(f"training needs two or more class folders, and {data} gives {len(files)}")
     _log.info(f"{len(files)} classes: {', '.join(files)}")
 
+    paths = list(chain.from_iterable(files.values()))
+    spec = describe_input(spec, paths, settings.read)
     torch.manual_seed(settings.seed)
     network = build_network(arch, len(files), spec)
     parent = load_pretrained(network, settings.pretrained) if settings.pretrained else None
     if recipe.revive and loss.evidential:
         torch.nn.init.ones_(network.head.bias)
 
-    paths = list(chain.from_iterable(files.values()))
-    spec = describe_input(spec, paths, settings.read)
     if spec.fit == "crop":
         require_coverage(paths, spec, settings.read)
     margin = spec.size // 4 if recipe.augment and spec.fit == "crop" else 0

@@ -15,7 +15,7 @@ class ChipSet:
     """Distinct chips with their labels."""
 
     windows: Tensor
-    """N×1×H×W amplitude: the model's input with `margin` more pixels on each side."""
+    """N×C×H×W amplitude: the model's input with `margin` more pixels on each side."""
     margin: int
     labels: Tensor
     """N indices into `classes`."""

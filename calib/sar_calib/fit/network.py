@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from sar_runtime.description import ChipSpec
 from sar_runtime.errors import SarError
 from sar_runtime.progress import track
 
@@ -47,10 +48,18 @@ class Network(nn.Module):
     """Normalisation and a backbone, which is any module that ends in a linear layer.
 
     `blocks` maps each block's name to its submodule's path, in the order in which they run.
+    `spec` adds its binning and its turns.
     """
 
-    def __init__(self, normalise: nn.Module, backbone: nn.Module, blocks: Mapping[str, str]):
+    def __init__(
+        self,
+        normalise: nn.Module,
+        backbone: nn.Module,
+        blocks: Mapping[str, str],
+        spec: ChipSpec | None = None,
+    ):
         super().__init__()
+        self._spec = spec
         self.normalise = normalise
         self.backbone = backbone
         self.blocks = dict(blocks)
@@ -68,7 +77,30 @@ class Network(nn.Module):
         assert isinstance(head, nn.Linear)
         return head
 
+    def binned(self, chips: Tensor) -> Tensor:
+        """Training's batches have the binned size already."""
+        spec = self._spec
+        if spec and spec.binning > 1 and chips.shape[-1] == spec.size:
+            return nn.functional.avg_pool2d(chips, spec.binning)
+        return chips
+
     def forward(self, chips: Tensor) -> Trace:
+        with torch.autocast(chips.device.type, enabled=False):
+            normalised = self.normalise(self.binned(chips))
+        if self.training or not (self._spec and self._spec.any_turn):
+            return self._trace(normalised)
+        turned = normalised.transpose(2, 3).flip(2)
+        views = torch.stack([normalised, turned, normalised.flip(2, 3), turned.flip(2, 3)], 1)
+        trace = self._trace(views.flatten(0, 1))
+        logits, feature = (x.unflatten(0, (-1, 4)).mean(1) for x in (trace.logits, trace.feature))
+        # The four maps lie one below the other, so that FeatureNorm covers them all.
+        maps = {
+            name: z.unflatten(0, (-1, 4)).transpose(1, 2).flatten(2, 3)
+            for name, z in trace.maps.items()
+        }
+        return Trace(logits, feature, maps)
+
+    def _trace(self, normalised: Tensor) -> Trace:
         maps: dict[str, Tensor] = {}
         features: list[Tensor] = []
 
@@ -80,8 +112,6 @@ class Network(nn.Module):
             hooks.append(
                 self.backbone.get_submodule(path).register_forward_hook(partial(keep, name))
             )
-        with torch.autocast(chips.device.type, enabled=False):
-            normalised = self.normalise(chips)
         try:
             logits = self.backbone(normalised)
         finally:
@@ -91,7 +121,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def read(self, chips: Tensor) -> Readout:
-        """Run N×1×H×W chips in batches, in evaluation mode."""
+        """Run N×C×H×W chips in batches, in evaluation mode."""
         self.eval()
         parts = [Readout.of(self(batch)) for batch in track("calibrating", chips.split(64))]
         return Readout(

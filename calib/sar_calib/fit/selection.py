@@ -11,10 +11,11 @@ def jigsaw(chips: Tensor, generator: torch.Generator) -> Tensor:
     count, tile = len(chips), chips.shape[-1] // 3
     order = torch.rand(count, 9, generator=generator).argsort(1)
     order = torch.where((order == torch.arange(9)).all(1, keepdim=True), order.flip(1), order)
-    tiles = chips[:, 0, : 3 * tile, : 3 * tile].reshape(count, 3, tile, 3, tile).transpose(2, 3)
+    inside = chips[..., : 3 * tile, : 3 * tile]
+    tiles = inside.reshape(count, -1, 3, tile, 3, tile).permute(0, 2, 4, 1, 3, 5)
     moved = tiles.flatten(1, 2)[torch.arange(count)[:, None], order].unflatten(1, (3, 3))
     shuffled = chips.clone()
-    shuffled[:, 0, : 3 * tile, : 3 * tile] = moved.transpose(2, 3).reshape(count, 3 * tile, -1)
+    shuffled[..., : 3 * tile, : 3 * tile] = moved.permute(0, 3, 1, 4, 2, 5).reshape(inside.shape)
     return shuffled
 
 

@@ -16,7 +16,7 @@ _BANK = 512
 
 
 def uniform(count: int, low: float, high: float) -> Tensor:
-    """One draw for each chip, shaped to broadcast over N×1×H×W."""
+    """One draw for each chip, shaped to broadcast over N×C×H×W."""
     return torch.empty(count, 1, 1, 1).uniform_(low, high)
 
 
@@ -43,6 +43,11 @@ class Augmenter:
 
     def clutter(self, count: int) -> Tensor:
         return self._clutter.index_select(0, torch.randint(_BANK, (count,)))
+
+    def speckle(self, count: int) -> Tensor:
+        """Clutter with mean 1 in every band."""
+        clutter = self.clutter(count)
+        return clutter if clutter.shape[1] == 1 else clutter / clutter.mean((2, 3), keepdim=True)
 
     def field(self, count: int, knots: int) -> Tensor:
         """Smooth noise of about unit strength, with this many independent values a side."""
@@ -72,7 +77,7 @@ class Augmenter:
     def disturb(self, chips: Tensor) -> Tensor:
         """Other ground, shadow, scatterer strengths, speckle, rendering and chip edge."""
         count = len(chips)
-        level = self._blur @ chips @ self._blur.T
+        level = self._blur @ chips.mean(1, keepdim=True) @ self._blur.T
         target = ((level - 1.5) * 2).clamp(0, 1)
 
         ground = (level > 2 / 3) & chance(count, 0.5)
@@ -92,11 +97,12 @@ class Augmenter:
             + self.field(count, 4) * uniform(count, 0, 0.2)
         )
         chips = chips * log_gain.exp()
-        chips = torch.lerp(chips, chips * self.clutter(count), uniform(count, 0, 0.2))
+        chips = torch.lerp(chips, chips * self.speckle(count), uniform(count, 0, 0.2))
 
         gamma = uniform(count, -0.15, 0.15).exp()
         chips = chips.clamp(min=1e-4).log_().mul_(gamma).exp_()
-        chips = torch.minimum(chips, chips.amax((2, 3), keepdim=True) * uniform(count, 0.4, 1.5))
+        ceiling = chips.amax((1, 2, 3), keepdim=True) * uniform(count, 0.4, 1.5)
+        chips = chips / (chips.amax(1, keepdim=True) / ceiling).clamp(min=1)
 
         edge = 32 - chance(count, 0.15) * uniform(count, 2, 9)  # a small chip, padded
         return torch.where((self.x.abs() > edge) | (self.y.abs() > edge), 0.95, chips)
@@ -107,9 +113,7 @@ def _mosaics(windows: Windows, size: int) -> Tensor:
     side = -(-size // 4)
     ends = (slice(side), slice(-side, None))
     some = windows[torch.arange(0, len(windows), -(-len(windows) // 4096))]
-    corners = torch.cat([some[:, 0, rows, columns] for rows in ends for columns in ends])
-    corners = (corners + 1e-3) / (corners.mean((1, 2), keepdim=True) + 1e-3)
-    tiles = corners[torch.randint(len(corners), (_BANK, 4, 4))]
-    return (
-        tiles.transpose(2, 3).reshape(_BANK, 1, 4 * side, 4 * side)[..., :size, :size].contiguous()
-    )
+    corners = torch.cat([some[..., rows, columns] for rows in ends for columns in ends])
+    corners = (corners + 1e-3) / (corners.mean((1, 2, 3), keepdim=True) + 1e-3)
+    tiles = corners[torch.randint(len(corners), (_BANK, 4, 4))].permute(0, 3, 1, 4, 2, 5)
+    return tiles.reshape(_BANK, -1, 4 * side, 4 * side)[..., :size, :size].contiguous()

@@ -45,7 +45,7 @@ class Outliers:
         x, y = (
             (a - uniform(count, -5, 5)) / uniform(count, 3, 8) for a in (augmenter.x, augmenter.y)
         )
-        bright = chips.clamp(min=1) * uniform(count, 1, 3) * augmenter.clutter(count)
+        bright = chips.clamp(min=1) * uniform(count, 1, 3) * augmenter.speckle(count)
         chips = torch.where(kind == _FRAGMENT, torch.where(x**2 + y**2 < 1, bright, ground), chips)
         terrain = ground * (augmenter.field(count, 6) * uniform(count, 0, 0.8)).exp()
         return torch.where(kind == _EMPTY, terrain, chips)

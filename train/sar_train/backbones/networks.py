@@ -3,10 +3,11 @@
 import re
 from functools import partial
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from sar_calib.fit.network import Network
-from sar_calib.fit.normalise import GainFree, GreyLevels
+from sar_calib.fit.normalise import GainFree, GreyLevels, KeptLevel
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import SarError, choose
 from sar_train.backbones import BACKBONES
@@ -44,10 +45,33 @@ mobile_blocks = partial(_numbered, r"features\.\d+", nn.Module)
 def build_network(arch: str, classes: int, spec: ChipSpec) -> Network:
     """A network with random weights, and the normalisation that suits `spec`."""
     backbone = choose("backbone", arch, BACKBONES)
-    if spec.size < backbone.min_size:
+    if spec.size // spec.binning < backbone.min_size:
         raise SarError(f"{arch} needs an input of at least {backbone.min_size} px")
-    normalise: nn.Module = GainFree(backbone.channels)
-    if spec.eight_bit:
-        normalise = GreyLevels() if backbone.channels == 3 else GreyLevels([0.449], [0.226], 1)
     module = backbone.build(classes)
-    return Network(normalise, module, backbone.blocks(module))
+    channels = backbone.channels if spec.bands == 1 else spec.bands
+    if channels != backbone.channels:
+        _widen_stem(module, channels)
+    if isinstance(pool := getattr(module, "avgpool", None), nn.AdaptiveAvgPool2d):
+        module.avgpool = RepeatablePool(pool.output_size)
+    normalise: nn.Module = (KeptLevel if spec.calibrated else GainFree)(channels)
+    if spec.eight_bit:
+        normalise = GreyLevels() if channels == 3 else GreyLevels([0.449], [0.226], channels)
+    return Network(normalise, module, backbone.blocks(module), spec)
+
+
+def _widen_stem(module: nn.Module, channels: int) -> None:
+    stem = next(layer for layer in module.modules() if isinstance(layer, nn.Conv2d))
+    stem.in_channels = channels
+    stem.weight = nn.Parameter(torch.empty(stem.out_channels, channels, *stem.kernel_size))
+    stem.reset_parameters()
+
+
+class RepeatablePool(nn.AdaptiveAvgPool2d):
+    """In training, as two products. On CUDA the usual gradient adds up in no fixed order, so VGG,
+    which pools to 7×7, would not resume to the same weights."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not self.training or self.output_size in (1, (1, 1)):
+            return super().forward(maps)
+        shares = super().forward(torch.eye(maps.shape[-1], device=maps.device)[:, None, :])[:, 0]
+        return shares.T @ maps @ shares

@@ -59,8 +59,9 @@ class Optimisers:
         self._parts: list[Optimizer] = []
         if recipe.optimiser == "muon":
             # Muon takes the convolutions that mix channels: neither the stem nor depthwise ones.
-            mixing = [w for w in weights if w.ndim == 4 and w.shape[1] > 3]
-            weights = [w for w in weights if w.ndim != 4 or w.shape[1] <= 3]
+            _stem, *later = (w for w in weights if w.ndim == 4)
+            mixing = [w for w in later if w.shape[1] > 1]
+            weights = [w for w in weights if not any(w is taken for taken in mixing)]
             self._parts.append(Muon(mixing, _MUON_RATE * recipe.rate, recipe.weight_decay, bf16))
         adam = Adam if recipe.optimiser == "adam" else AdamW
         self._parts.append(adam(weights, recipe.rate, weight_decay=recipe.weight_decay, fused=True))
