@@ -23,6 +23,7 @@ from sar_train.data.loading import load_set
 from sar_train.finder import STEPS
 from sar_train.finder.chips import ChipFiles
 from sar_train.finder.making import Finder
+from sar_train.recipes import Augment
 from sar_train.weights.storage import load_tensors, to_bytes
 
 _log = logging.getLogger(__name__)
@@ -44,6 +45,8 @@ class Provenance:
     are out of date, and so may be replaced too."""
     finder_steps: int = STEPS
     """What its finder took, or is to take if an export has to make one."""
+    augment: Augment = "fitted"
+    """The augmentation that it trained with. Format 1 did not record it."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,13 @@ class Checkpoint(Calibrated):
         read: ReadOptions,
         finder: Finder | None = None,
         finder_steps: int = STEPS,
+        augment: Augment = "fitted",
     ) -> "Checkpoint":
         """With a record of the chips that `calibrator` holds, which were read from `folder`."""
         training, held = calibrator.training.labels_by_hash(), calibrator.held.labels_by_hash()
-        provenance = Provenance(str(folder.resolve()), read, training, held, (), finder_steps)
+        provenance = Provenance(
+            str(folder.resolve()), read, training, held, (), finder_steps, augment
+        )
         return cls(**vars(calibrated), provenance=provenance, finder=finder)
 
     def chip_files(self, folder: Path | None = None) -> ChipFiles:

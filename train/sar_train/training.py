@@ -12,6 +12,7 @@ import torch
 
 from sar_calib.fit.calibrator import Calibrator
 from sar_calib.fit.chip_set import ChipSet
+from sar_calib.fit.normalise import KeptLevel
 from sar_runtime.chips import find_files
 from sar_runtime.chips.hashes import HashFilter
 from sar_runtime.description import ChipSpec
@@ -19,12 +20,14 @@ from sar_runtime.errors import SarError, choose
 from sar_runtime.model.weaknesses import log_weaknesses
 from sar_runtime.writing.outputs import CHECKPOINT, Output
 from sar_train.augment.batches import Batches
+from sar_train.backbones import BACKBONES
 from sar_train.backbones.networks import build_network
 from sar_train.checkpoint import Checkpoint
-from sar_train.data.coverage import require_coverage
+from sar_train.data.defaults import fit_defaults
 from sar_train.data.heritage import trained_before
 from sar_train.data.input_spec import describe_input
 from sar_train.data.loading import class_files, load_set
+from sar_train.data.measures import measure
 from sar_train.data.split import hold_out
 from sar_train.finder.chips import ChipFiles
 from sar_train.finder.making import FinderMaker
@@ -48,15 +51,15 @@ def train(
 ) -> Checkpoint | None:
     """Write a calibrated checkpoint and return it (None on torchrun's other ranks).
 
-    Without an `output` it writes model.pt, if that is new. `changes` are fields of `Settings`, and
-    a `recipe` object stands in for the one that they name, to vary it.
+    Without an `output` it writes model.pt, if that is new. `changes` are fields of `Settings` or
+    of `ReadOptions`. A `recipe` object stands in for the one that they name, to vary it.
     """
     if isinstance(recipe, str):
         recipe, changes = None, changes | {"recipe": recipe}
-    data, settings = Path(data), replace(settings or Settings(), **changes)
-    recipe = recipe or choose("recipe", settings.recipe, RECIPES)
-    loss = choose("loss", settings.loss, LOSSES)
-    arch, spec = settings.arch or recipe.arch, settings.spec(recipe)
+    data, settings = Path(data), (settings or Settings()).changed(**changes)
+    recipe = settings.applied_to(recipe or choose("recipe", settings.recipe, RECIPES))
+    loss = choose("loss", recipe.loss, LOSSES)
+    choose("backbone", recipe.arch, BACKBONES)
     path = Path(output or DEFAULT_OUTPUT)
     target = Output(path, CHECKPOINT, [settings.pretrained], named=output is not None)
     files = class_files(data, exclude=settings.exclude)
@@ -65,16 +68,15 @@ def train(
     _log.info(f"{len(files)} classes: {', '.join(files)}")
 
     paths = list(chain.from_iterable(files.values()))
-    spec = describe_input(spec, paths, settings.read)
+    spec = describe_input(settings.spec(recipe), paths, settings.read)
+    spec, recipe = fit_defaults(spec, recipe, settings, measure(files, spec, settings.read))
     torch.manual_seed(settings.seed)
-    network = build_network(arch, len(files), spec)
+    network = build_network(recipe.arch, len(files), spec)
     parent = load_pretrained(network, settings.pretrained) if settings.pretrained else None
     if recipe.revive and loss.evidential:
         torch.nn.init.ones_(network.head.bias)
 
-    if spec.fit == "crop":
-        require_coverage(paths, spec, settings.read)
-    margin = spec.size // 4 if recipe.augment and spec.fit == "crop" else 0
+    margin = int(recipe.margin * spec.size / spec.binning) * spec.binning * (spec.fit == "crop")
     chips = load_set(files, spec, settings.read, margin)
     met = trained_before(parent, paths, spec, settings.read) if parent else HashFilter()
     used = torch.tensor([digest in met for digest in chips.hashes])
@@ -82,6 +84,8 @@ def train(
     outliers = _own_outliers(settings, spec, chips)
     held, training = chips.select(mask), chips.shrink(~mask)
     del chips
+    if isinstance(network.normalise, KeptLevel):
+        network.normalise.fit(training.chips)
     for_finder = ChipFiles(paths, spec, settings.read, {*training.hashes}, {*held.hashes})
     steps = settings.steps_for_finder(recipe)
     # A fault in the user's clutter must show now, not after the classifier's training.
@@ -100,17 +104,21 @@ def train(
         resume = path.with_name(f"{path.name}.{key}.resume")
         if worker.rank == 0:
             _log.info(f"{len(training)} chips to train on, {len(held)} to calibrate")
-        batches = Batches(training, recipe, spec.input_direction, outliers)
+        batches = Batches(training, recipe, spec, outliers, worker.device)
         objective = Objective(network, loss, recipe, len(training))
-        fit(objective, batches, training.labels, settings.epochs, settings.seed, worker, resume)
+        losses = fit(
+            objective, batches, training.labels, settings.epochs, settings.seed, worker, resume
+        )
         if worker.rank:
             return None
     # On the CPU and in the usual layout, as the exporter will see the network.
     network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     others = HashFilter(met.text, outliers.hashes if outliers else ())
-    facts = spec, settings.recipe, arch, settings.loss, loss.evidential, others.text
+    facts = spec, settings.recipe, recipe.arch, recipe.loss, loss.evidential, others.text
     calibrator = Calibrator(network, training, held, *facts)
-    calibrated = calibrator.calibrate(settings.keep, settings.confidence)
+    calibrated = calibrator.calibrate(settings.keep, settings.confidence, recipe.score)
+    history = replace(calibrated.description, losses=tuple(losses))
+    calibrated = replace(calibrated, description=history)
     finder = None
     try:  # An interruption leaves `resume`, from which the same command comes straight back here.
         if steps:
@@ -119,7 +127,9 @@ def train(
         _log.warning(
             f"the classifier is saved without a finder, which sar-export will try to make: {error}"
         )
-    checkpoint = Checkpoint.of(calibrated, calibrator, data, settings.read, finder, steps)
+    checkpoint = Checkpoint.of(
+        calibrated, calibrator, data, settings.read, finder, steps, recipe.augment
+    )
     checkpoint = checkpoint.save(target)
     resume.unlink()
     log_weaknesses(checkpoint.description)

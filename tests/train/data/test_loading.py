@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from sar_train.data.coverage import require_coverage
 
 from sar_calib.fit.chip_set import ChipSet
 from sar_runtime import SarError
 from sar_runtime.chips import ReadOptions
 from sar_runtime.description import ChipSpec
 from sar_train.augment.batches import Batches
-from sar_train.data.coverage import require_coverage
 from sar_train.data.loading import class_files, load_set
 from sar_train.data.split import hold_out
 from sar_train.recipes import RECIPES

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample, interpolate
 
 from sar_train.augment.windows import Windows
+from sar_train.recipes import Augment
 
 _BANK = 512
 
@@ -27,9 +28,9 @@ def chance(count: int, probability: float) -> Tensor:
 class Augmenter:
     """Draws from PyTorch's global generator."""
 
-    def __init__(self, windows: Windows, size: int, range_known: bool) -> None:
+    def __init__(self, windows: Windows, size: int, range_known: bool, style: Augment) -> None:
         """`windows` are the training chips with their margins, whose corners give the clutter."""
-        self.size, self.range_known = size, range_known
+        self.size, self.range_known, self.style = size, range_known, style
         self.unit = size / 64
         axis = (torch.arange(size) - (size - 1) / 2) / self.unit
         self.x, self.y = axis.view(1, 1, 1, -1), axis.view(1, 1, -1, 1)
@@ -59,6 +60,8 @@ class Augmenter:
         count = len(windows)
         bent = chance(count, 0.7)
         turn = bent * uniform(count, -1, 1) * math.radians(14)
+        if not self.range_known:
+            turn = turn + torch.randint(4, turn.shape) * (math.pi / 2)
         across = zoom * (1 + bent * uniform(count, -0.03, 0.03))
         stretch = (-0.07, 0.21) if self.range_known else (-0.03, 0.03)
         along = zoom * (1 + bent * uniform(count, *stretch))
@@ -77,6 +80,8 @@ class Augmenter:
     def disturb(self, chips: Tensor) -> Tensor:
         """Other ground, shadow, scatterer strengths, speckle, rendering and chip edge."""
         count = len(chips)
+        if self.style == "ground":
+            return self._rendered(chips * (self.field(count, 4) * uniform(count, 0, 0.2)).exp())
         level = self._blur @ chips.mean(1, keepdim=True) @ self._blur.T
         target = ((level - 1.5) * 2).clamp(0, 1)
 
@@ -96,7 +101,10 @@ class Augmenter:
             + shadow * uniform(count, -0.8, 0.8)
             + self.field(count, 4) * uniform(count, 0, 0.2)
         )
-        chips = chips * log_gain.exp()
+        return self._rendered(chips * log_gain.exp())
+
+    def _rendered(self, chips: Tensor) -> Tensor:
+        count = len(chips)
         chips = torch.lerp(chips, chips * self.speckle(count), uniform(count, 0, 0.2))
 
         gamma = uniform(count, -0.15, 0.15).exp()

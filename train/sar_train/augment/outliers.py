@@ -9,7 +9,12 @@ from sar_train.augment.changes import Augmenter, uniform
 from sar_train.augment.windows import Windows
 
 _JOINED, _TURNED, _LARGER, _SMALLER, _FRAGMENT, _EMPTY = range(6)
-_KINDS = torch.tensor([_JOINED] * 3 + [_TURNED, _LARGER, _SMALLER, _FRAGMENT, _EMPTY] * 2)
+_KINDS = {
+    "targets": [_JOINED] * 3 + [_TURNED, _LARGER, _SMALLER, _FRAGMENT, _EMPTY] * 2,
+    "varied": [_JOINED, _JOINED, _EMPTY],
+    "ground": [_JOINED],
+}
+"""By augmentation. Among targets of many sizes, another size or a fragment is a known target."""
 _CANDIDATES = 200
 
 
@@ -19,10 +24,11 @@ class Outliers:
     def __init__(self, windows: Windows, labels: Tensor, vectors: Tensor, augmenter: Augmenter):
         self._windows, self._labels, self._vectors = windows, labels, vectors
         self._augmenter = augmenter
+        self._kinds = torch.tensor(_KINDS[augmenter.style])
 
     def make(self, count: int) -> Tensor:
         augmenter = self._augmenter
-        kind = _KINDS[torch.randint(len(_KINDS), (count, 1, 1, 1))]
+        kind = self._kinds[torch.randint(len(self._kinds), (count, 1, 1, 1))]
         if not augmenter.range_known:  # a turned target is then still a known one
             kind = torch.where(kind == _TURNED, _JOINED, kind)
         picks = torch.randint(len(self._windows), (count,))
@@ -34,7 +40,7 @@ class Outliers:
         angle = uniform(count, 0, 2 * math.pi)
         half = axis * angle.cos() + axis[:, None] * angle.sin() > 0
         windows = torch.where((kind == _JOINED) & half, self._windows[partners], windows)
-        turned = windows.rot90(int(torch.randint(1, 4, ())), (2, 3))
+        turned = windows.rot90(int(torch.randint(1, 4, (), device="cpu")), (2, 3))
         windows = torch.where(kind == _TURNED, turned, windows)
 
         zoom = torch.where(kind == _SMALLER, uniform(count, 1.4, 2.5), 1.0)

@@ -11,13 +11,13 @@ class Windows:
     def __init__(self, amplitudes: Tensor, turns: int) -> None:
         """`turns` anticlockwise quarter turns bring the range direction to up."""
         self._amplitudes, self._turns = amplitudes, turns
-        self._levels = torch.cat([_background(part) for part in amplitudes.split(256)])
+        self.levels = torch.cat([_background(part) for part in amplitudes.split(256)])
 
     def __len__(self) -> int:
         return len(self._amplitudes)
 
     def __getitem__(self, picks: Tensor) -> Tensor:
-        windows = self._amplitudes.index_select(0, picks).div_(self._levels[picks])
+        windows = self._amplitudes.index_select(0, picks).div_(self.levels[picks])
         return windows.rot90(self._turns, (2, 3)) if self._turns else windows
 
 

@@ -41,4 +41,6 @@ BACKBONES = {
     "preact_resnet18": Backbone(
         _preactivation(stem=64, widths=(64, 128, 256, 512), depth=2), _residual
     ),
+    "cifar_resnet18": Backbone(deferred(f"{__name__}.cifar", "resnet18"), _residual),
+    "cifar_vgg11": Backbone(deferred(f"{__name__}.cifar", "Vgg11"), _vgg),
 }

@@ -13,7 +13,7 @@ from sar_runtime.model.threshold import DEFAULT_KEEP
 from sar_train.backbones import BACKBONES
 from sar_train.cli.options import finder_options
 from sar_train.learning import LOSSES
-from sar_train.recipes import DEVICES, RECIPES, Settings
+from sar_train.recipes import AUGMENTS, BRIGHTNESS, DEVICES, RECIPES, Settings
 
 
 @click.command(cls=Command, context_settings={"show_default": True})
@@ -23,7 +23,7 @@ from sar_train.recipes import DEVICES, RECIPES, Settings
 )
 @click.option("--recipe", type=click.Choice(list(RECIPES)), default="default")
 @click.option("--arch", help=f"Backbone: {', '.join(BACKBONES)}. By default the recipe's.")
-@click.option("--loss", type=click.Choice(list(LOSSES)), default=Settings.loss)
+@click.option("--loss", type=click.Choice(list(LOSSES)), help="By default the recipe's.")
 @click.option("--epochs", type=click.IntRange(1), help="By default the recipe's.")
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0)
 @click.option("--exclude", multiple=True, metavar="CLASS", help="Leave a class out. Repeatable.")
@@ -31,7 +31,19 @@ from sar_train.recipes import DEVICES, RECIPES, Settings
     "--crop",
     type=click.IntRange(16, 1024),
     metavar="PX",
-    help=f"Side of the centre crop; {RECIPES['default'].size} in the default recipe.",
+    help="Side of the centre crop. This and the next three are by default fitted to the chips.",
+)
+@click.option(
+    "--binning", type=click.IntRange(1, 16), metavar="PX", help="Average squares of this side."
+)
+@click.option(
+    "--brightness", type=click.Choice(BRIGHTNESS), help="Keep it only if the chips are calibrated."
+)
+@click.option("--augment", type=click.Choice(AUGMENTS), help="How training varies the chips.")
+@click.option(
+    "--group",
+    metavar="folder|PATTERN",
+    help="Hold out whole scenes or vehicles, told by their folder or a regular expression.",
 )
 @click.option("--outliers", type=FOLDER, help="Your own clutter or confusers, to learn to reject.")
 @finder_options

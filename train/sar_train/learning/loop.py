@@ -41,8 +41,10 @@ def fit(
     seed: int,
     worker: Worker,
     resume: Path,
-) -> None:
-    """Train on `batches(indices)`, saving the state to `resume` after each epoch.
+) -> list[float]:
+    """Train on `batches(indices)`, and return each epoch's mean loss.
+
+    The state goes to `resume` after each epoch.
 
     The workers share each batch, so the recipe means the same on any number of them.
     """
@@ -53,7 +55,7 @@ def fit(
     epochs = epochs or max(recipe.epochs, min(_MOST_EPOCHS, math.ceil(recipe.min_steps / steps)))
     objective.to(worker.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimisers = Optimisers(objective, recipe, bf16)
-    done = 0
+    losses: list[float] = []
     if resume.exists():
         try:
             state = load_tensors(resume)
@@ -61,7 +63,8 @@ def fit(
             raise ModelError(f"{error}; delete it to start the run again") from error
         objective.load_state_dict(state["weights"])
         optimisers.restore(state["optimisers"])
-        done = state["epoch"]
+        losses = state["losses"]
+    done, labels = len(losses), labels.to(worker.device)
     module: nn.Module = DistributedDataParallel(objective) if worker.count > 1 else objective
     if worker.rank == 0:
         precision = "bfloat16" if bf16 else "float32"
@@ -80,23 +83,22 @@ def fit(
         torch.manual_seed(
             int(np.random.default_rng([seed, epoch, worker.rank + 1]).integers(2**63))
         )
-        total = 0.0
-        for step, picks in enumerate(indices[order].view(steps, worker.count, -1)[:, worker.rank]):
-            tensors = (t.to(worker.device) for t in (batches(picks), labels[picks], picks))
-            loss = module(*tensors, epoch, bf16)
-            total += loss.item()
-            if not math.isfinite(total):
-                raise CheckError(f"the loss turned {total} in epoch {epoch}, so training stopped")
+        own = indices[order].view(steps, worker.count, -1)[:, worker.rank].to(worker.device)
+        total = torch.zeros((), device=worker.device)
+        for step, picks in enumerate(own):
+            loss = module(batches(picks), labels[picks], picks, epoch, bf16)
+            total += loss.detach()  # read once an epoch, as each reading waits for the device
             loss.backward()
             optimisers.step((epoch - 1 + step / steps) / epochs)
-        return total / steps
+        if not math.isfinite(mean := total.item() / steps):
+            raise CheckError(f"the loss turned {mean} in epoch {epoch}, so training stopped")
+        return mean
 
     with Progress("epoch", epochs, done, long=True) as progress:
         for epoch in range(done + 1, epochs + 1):
-            mean = run(epoch)
+            losses.append(run(epoch))
             if worker.rank == 0:
-                weights = objective.state_dict()
-                save_tensors(
-                    {"epoch": epoch, "weights": weights, "optimisers": optimisers.state()}, resume
-                )
-                progress.advance(note=f"loss {mean:.4f}")
+                state = {"weights": objective.state_dict(), "optimisers": optimisers.state()}
+                save_tensors(state | {"losses": losses}, resume)
+                progress.advance(note=f"loss {losses[-1]:.4f}")
+    return losses

@@ -1,18 +1,25 @@
 """A recipe's optimisers and learning-rate schedule."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Adam, AdamW, Optimizer
+from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from sar_train.recipes import Recipe
 
 _MUON_RATE = 5
 """Muon's rate over AdamW's. Its steps have unit singular values, not unit entries."""
 _WARM_UP = 0.15
+_FOR_THE_REST: dict[str, Callable[..., Optimizer]] = {
+    "adam": Adam,
+    "adamw": AdamW,
+    "muon": AdamW,
+    "sgd": partial(SGD, momentum=0.9),
+}
 
 
 class Muon(Optimizer):
@@ -54,7 +61,7 @@ class Optimisers:
     """All of a recipe's optimisers, stepped as one."""
 
     def __init__(self, module: nn.Module, recipe: Recipe, bf16: bool) -> None:
-        self._one_cycle = recipe.one_cycle
+        self._one_cycle, self._drops = recipe.one_cycle, recipe.drops
         weights = list(module.parameters())
         self._parts: list[Optimizer] = []
         if recipe.optimiser == "muon":
@@ -63,12 +70,13 @@ class Optimisers:
             mixing = [w for w in later if w.shape[1] > 1]
             weights = [w for w in weights if not any(w is taken for taken in mixing)]
             self._parts.append(Muon(mixing, _MUON_RATE * recipe.rate, recipe.weight_decay, bf16))
-        adam = Adam if recipe.optimiser == "adam" else AdamW
-        self._parts.append(adam(weights, recipe.rate, weight_decay=recipe.weight_decay, fused=True))
+        rest = _FOR_THE_REST[recipe.optimiser]
+        self._parts.append(rest(weights, recipe.rate, weight_decay=recipe.weight_decay, fused=True))
 
     def step(self, progress: float) -> None:
         """Apply and clear the gradients, at the rate for this share of the run."""
         factor = _one_cycle(progress) if self._one_cycle else 1.0
+        factor *= 0.1 ** sum(progress >= drop for drop in self._drops)
         for part in self._parts:
             part.param_groups[0]["lr"] = factor * part.defaults["lr"]
             part.step()
