@@ -1,11 +1,14 @@
 """Turn pixels of any scale into amplitude, and refuse those that cannot be one."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sar_runtime.chips.layout import Pixels
+from sar_runtime.chips.layout import Pixels, bands_first
 from sar_runtime.chips.no_data import zero_border
 from sar_runtime.description import Scale
 from sar_runtime.errors import InvalidChipError, option
@@ -24,14 +27,26 @@ _SAMPLE = 4096
 """Pixels of a scene's window by which its scale is checked."""
 MAX_NO_DATA = 0.1
 """The share of a chip's centre, where the target is, that may be no-data."""
+_TO_AMPLITUDE: dict[Scale, Callable[[Pixels], Pixels]] = {
+    "amplitude": lambda values: values,
+    "power": np.sqrt,
+    "db": lambda values: 10 ** (values / 20),
+    "sqrt": lambda values: values * np.abs(values),
+}
 
 
 def to_amplitude(
-    pixels: Pixels, judged: tuple[slice, slice], scale: Scale, db_range: float | None = None
+    pixels: Pixels,
+    judged: tuple[slice, slice],
+    scale: Scale,
+    db_range: float | None = None,
+    calibrated: bool = False,
+    centre: float = math.inf,
 ) -> Floats:
-    """H×W pixels as a new float32 amplitude, with NaN where a pixel is unusable.
+    """H×W or H×W×C pixels as a new float32 amplitude, with NaN where a pixel is unusable.
 
-    Only `pixels[judged]` is checked and sets the gain. Inside it, only no-data can become NaN.
+    Only `pixels[judged]` is checked and sets the gain: one for all bands, or none if `calibrated`.
+    Inside it, only no-data can become NaN. Its middle half, up to `centre` px, must hold data.
     """
     with np.errstate(all="ignore"):
         values = np.asarray(pixels)
@@ -42,6 +57,7 @@ def to_amplitude(
         missing = np.isnan(values)
         if type(pixels) is not np.ndarray:
             missing |= np.ma.getmaskarray(pixels)
+        missing = _in_any_band(missing)
         # The judged pixels go by themselves, so that no margin can change them.
         border = zero_border(values)
         if values[judged].shape != values.shape:
@@ -49,19 +65,21 @@ def to_amplitude(
         missing |= border
         seen = values[judged]
         if missing.any():
-            _check_centre(missing[judged])
+            _check_centre(missing[judged], centre)
             values[missing] = np.nan
             seen = seen[~missing[judged]]
         peak = _checked_peak(seen, scale, pixels.dtype == np.uint8)
-        values = _linear(values, peak, scale, pixels.dtype == np.uint8, db_range)
+        values = _linear(values, peak, scale, pixels.dtype == np.uint8, db_range, calibrated)
         amplitude = values.astype(np.float32)
         amplitude[(amplitude < 0) | (amplitude > MAX_PEAK**2)] = np.nan
-    if np.fmin.reduce(amplitude[judged], None) == np.fmax.reduce(amplitude[judged], None):
-        raise _constant(peak)  # its pixels differed by less than float32 can tell
+    if _is_flat(amplitude[judged]):
+        raise _constant(peak)  # in each band, or its pixels differ by less than float32 can tell
     return amplitude
 
 
-def scene_amplitude(pixels: Pixels, scale: Scale, db_range: float | None = None) -> Floats | None:
+def scene_amplitude(
+    pixels: Pixels, scale: Scale, db_range: float | None = None, calibrated: bool = False
+) -> Floats | None:
     """A window of a scene as `to_amplitude` gives a chip, or None if it shows nothing.
 
     It works in float32 where that is exact enough, and any share of it may be no-data.
@@ -76,6 +94,7 @@ def scene_amplitude(pixels: Pixels, scale: Scale, db_range: float | None = None)
         missing = np.ma.getmask(pixels)
         if not (np.isfinite(low) and np.isfinite(high)):
             missing = missing | ~np.isfinite(values)
+        missing = _in_any_band(missing)
         if not low > 0 and (border := zero_border(values, chip=False)).any():
             missing = missing | border
         values = values.astype(np.float64 if values.dtype.itemsize > 4 else np.float32)
@@ -95,12 +114,19 @@ def scene_amplitude(pixels: Pixels, scale: Scale, db_range: float | None = None)
                 return None
             values[values < 0] = 0
         if scale != "amplitude" or not MIN_PEAK <= high <= MAX_PEAK:
-            values = _linear(values, float(high), scale, levels, db_range)
+            # Nor is a sliver's gain any reason to refuse a scene.
+            kept = calibrated and seen.size >= _SAMPLE
+            values = _linear(values, float(high), scale, levels, db_range, kept)
         return values.astype(np.float32, copy=False)
 
 
 def _linear(
-    values: Pixels, peak: float, scale: Scale, levels: bool, db_range: float | None
+    values: Pixels,
+    peak: float,
+    scale: Scale,
+    levels: bool,
+    db_range: float | None,
+    calibrated: bool,
 ) -> Pixels:
     """Floats of any scale as amplitude, at a gain that is safe. `values` may be changed."""
     if scale == "db" and levels:
@@ -108,6 +134,8 @@ def _linear(
         values, peak = values * step, peak * step
     elif scale != "db":
         values[(values < 0) & (values >= -_UNDERSHOOT * peak)] = 0
+    if calibrated:
+        return _calibrated(values, peak, scale)
     if scale == "db":
         values = 10 ** ((values - peak) / 20)
     else:
@@ -120,13 +148,35 @@ def _linear(
     return values
 
 
+def _calibrated(values: Pixels, peak: float, scale: Scale) -> Pixels:
+    convert = _TO_AMPLITUDE[scale]
+    if not MIN_PEAK <= (highest := convert(np.array(peak))) <= MAX_PEAK:
+        raise InvalidChipError(
+            f"its peak is an amplitude of {highest:.3g}, and a model of calibrated brightness "
+            f"takes {MIN_PEAK:.3g} to {MAX_PEAK:.3g}: calibrate it as the training chips were, "
+            f"and check {option('scale')}"
+        )
+    return convert(values)
+
+
+def _in_any_band(missing: Any) -> Any:
+    """A pixel that lacks one band has no ratio between them, so it is no-data in all."""
+    return functools.reduce(np.logical_or, bands_first(missing)) if missing.ndim == 3 else missing
+
+
+def _is_flat(amplitude: Floats) -> bool:
+    bands = bands_first(amplitude) if amplitude.ndim == 3 else [amplitude]
+    return all(np.fmin.reduce(band, None) == np.fmax.reduce(band, None) for band in bands)
+
+
 def _constant(value: float) -> InvalidChipError:
     return InvalidChipError(f"it is constant: every pixel that would be judged is {value:g}")
 
 
-def _check_centre(missing: Pixels) -> None:
+def _check_centre(missing: Pixels, centre: float) -> None:
     height, width = missing.shape
-    share = missing[height // 4 : height - height // 4, width // 4 : width - width // 4].mean()
+    top, left = (int(max(side / 4, (side - centre) / 2)) for side in missing.shape)
+    share = missing[top : height - top, left : width - left].mean()
     if share > MAX_NO_DATA:
         raise InvalidChipError(
             f"{share:.0%} of its centre is no-data (masked, transparent, NaN or a zero border); "

@@ -8,7 +8,16 @@ import numpy as np
 
 from sar_runtime.chips.amplitude import MAX_PEAK, MIN_PEAK, Floats, to_amplitude
 from sar_runtime.chips.geometry import Stated, say_once, warp_for
-from sar_runtime.chips.layout import Pixels, as_array, bands_last, check_type, one_band
+from sar_runtime.chips.layout import (
+    Pixels,
+    as_array,
+    bands_first,
+    bands_last,
+    check_type,
+    each_band,
+    model_bands,
+    one_band,
+)
 from sar_runtime.chips.limits import check_image, scene_advice
 from sar_runtime.chips.options import ReadOptions, as_trained
 from sar_runtime.chips.readers import Raster
@@ -31,10 +40,12 @@ _SILENT = Stated()
 def fit_chip(pixels: Pixels, spec: ChipSpec, options: ReadOptions, margin: int = 0) -> Floats:
     """Turn one chip into a new size×size float32 amplitude, or raise InvalidChipError.
 
-    The chip is H×W, H×W×C or C×H×W, real or complex; masked pixels are no-data. A crop keeps
-    `margin` more pixels on each side, for training to shift in. They never change the centre.
+    The chip is H×W, H×W×C or C×H×W, real or complex; masked pixels are no-data. For a model of
+    several bands the result is C×size×size. A crop keeps `margin` more pixels on each side, for
+    training to shift in. They never change the centre.
     """
-    if type(pixels) is not np.ndarray or pixels.ndim != 2 or options.band or _moves(spec, options):
+    plain = type(pixels) is np.ndarray and pixels.ndim == 2 and spec.bands == 1
+    if not plain or options.band or _moves(spec, options):
         return fit_raster(Raster(bands_last(as_array(pixels))), spec, options, margin)
     height, width = pixels.shape
     if not 0 < height <= options.max_side >= width > 0 or height > _ANY_CHIP or width > _ANY_CHIP:
@@ -58,7 +69,7 @@ def fit_raster(
             say_once(warp, stated, spec, options)
     band = _band(pixels, spec, options, warp)
     if max(band.shape) > _ANY_CHIP and as_trained(options, spec).max_side == MAX_SIDE:
-        _refuse_scene(band, spec, warp)
+        _refuse_scene(band if band.ndim == 2 else band[..., 0], spec, warp)
     scale = raster.scale or options.scale or spec.scale
     return _fit(band, scale, options.db_range, spec, margin, warp)
 
@@ -94,6 +105,8 @@ def _moves(spec: ChipSpec, options: ReadOptions) -> bool:
 
 
 def _band(pixels: Pixels, spec: ChipSpec, options: ReadOptions, warp: Warp) -> Pixels:
+    if spec.bands > 1:
+        return model_bands(pixels, as_trained(options, spec))
     if pixels.ndim == 2 or pixels.shape[2] == 1:  # Training's band is no demand on these.
         return one_band(pixels, options)
     options = as_trained(options, spec)
@@ -116,33 +129,42 @@ def _fit(
     margin: int,
     warp: Warp = UNMOVED,
 ) -> Floats:
+    """`band` is H×W, or H×W×C for a model of several."""
     if spec.eight_bit:
         check_levels(band, scale, spec)
         scale = "amplitude"  # the levels go in as they are
     if warp is not UNMOVED:
         band = warp.orient(band)
     elif spec.fit == "crop" and not margin and scale == "amplitude":
-        chip = _plain_crop(band, spec.size)
+        chip = _plain_crop(band, spec.size) if band.ndim == 2 else _plain_crops(band, spec.size)
         if chip is not None:
             return chip
     check_type(band.dtype)
-    convert = partial(to_amplitude, scale=scale, db_range=db_range or spec.db_range)
+    convert = partial(
+        to_amplitude,
+        scale=scale,
+        db_range=db_range or spec.db_range,
+        calibrated=spec.calibrated,
+        centre=(spec.least_side or math.inf) * max(warp.zooms),
+    )
     if spec.fit == "resize":
         return _resize(band, convert, scale == "amplitude", spec.size, warp)
     size = spec.size
-    least = [math.ceil(size / 2 * zoom) for zoom in warp.zooms]
+    least = [math.ceil((spec.least_side or size / 2) * zoom) for zoom in warp.zooms]
     if band.shape[0] < least[0] or band.shape[1] < least[1]:
+        why = f"half of the model's {size} px crop"
         raise InvalidChipError(
             f"{band.shape[0]}×{band.shape[1]} px is too small: a side must be at least "
-            f"{max(least)} px, half of the model's {size} px crop"
+            f"{max(least)} px, {'going by the training chips' if spec.least_side else why}"
         )
     if not warp.resamples:
         return _window(band, convert, (size, size), margin)
-    chip = with_fine_speckle(_resampled(band, convert, (size, size), 0, warp), warp.zooms)
+    roughen = partial(with_fine_speckle, zooms=warp.zooms, calibrated=spec.calibrated)
+    chip = roughen(_resampled(band, convert, (size, size), 0, warp))
     if not margin:
         return chip
-    wide = with_fine_speckle(_resampled(band, convert, (size, size), margin, warp), warp.zooms)
-    wide[margin:-margin, margin:-margin] = chip
+    wide = roughen(_resampled(band, convert, (size, size), margin, warp))
+    wide[..., margin:-margin, margin:-margin] = chip
     return wide
 
 
@@ -167,6 +189,11 @@ def _plain_crop(band: Pixels, size: int) -> Floats | None:
     return chip if low or (at(0) and at(size - 1) and at(-size) and at(-1)) else None
 
 
+def _plain_crops(bands: Pixels, size: int) -> Floats | None:
+    crops = [chip for band in bands_first(bands) if (chip := _plain_crop(band, size)) is not None]
+    return np.array(crops) if len(crops) == bands.shape[2] else None
+
+
 def check_levels(band: Pixels, scale: Scale, spec: ChipSpec) -> None:
     if band.dtype != np.uint8:
         found = band.dtype.name
@@ -181,7 +208,10 @@ def check_levels(band: Pixels, scale: Scale, spec: ChipSpec) -> None:
 
 
 def _window(band: Pixels, convert: Convert, shape: Shape, margin: int) -> Floats:
-    """The centre of `band` with its margin, as amplitude, with background where there is none."""
+    """The centre of `band` with its margin, as amplitude, with background where there is none.
+
+    Several bands come last in `band`, and first in the result.
+    """
     height, width = (side + 2 * margin for side in shape)
     top, left = (band.shape[0] - height) // 2, (band.shape[1] - width) // 2
     window = band[max(top, 0) : top + height, max(left, 0) : left + width]
@@ -191,28 +221,33 @@ def _window(band: Pixels, convert: Convert, shape: Shape, margin: int) -> Floats
         slice(max(margin - across, 0), margin - across + shape[1]),
     )
     amplitude = convert(window, judged)
-    chip = np.full((height, width), np.nan, np.float32)
-    chip[down : down + window.shape[0], across : across + window.shape[1]] = amplitude
-    return _fill(chip, amplitude[judged])
+    chip = np.full((*band.shape[2:], height, width), np.nan, np.float32)
+    inside = np.s_[..., down : down + window.shape[0], across : across + window.shape[1]]
+    chip[inside] = bands_first(amplitude)
+    if chip.ndim == 2:
+        return _fill(chip, amplitude[judged])
+    return np.array(list(map(_fill, chip, bands_first(amplitude[judged]))))
 
 
 def _resampled(band: Pixels, convert: Convert, shape: Shape, margin: int, warp: Warp) -> Floats:
     wide = shape[0] + 2 * margin, shape[1] + 2 * margin
     # With as many pixels left out on each side, the window has the chip's own centre.
     rows, columns = (
-        n + (n - had) % 2 for n, had in zip(warp.extent(shape), band.shape, strict=True)
+        n + (n - had) % 2 for n, had in zip(warp.extent(shape), band.shape[:2], strict=True)
     )
     more = max(
         0,
         *(math.ceil((a - b) / 2) for a, b in zip(warp.extent(wide), (rows, columns), strict=True)),
     )
-    return warp.resample(_window(band, convert, (rows, columns), more), wide)
+    window = _window(band, convert, (rows, columns), more)
+    return each_band(partial(warp.resample, shape=wide), window)
 
 
 def _resize(band: Pixels, convert: Convert, linear: bool, size: int, warp: Warp) -> Floats:
     from PIL import Image
 
-    if min(band.shape) < MIN_RESIZED:
+    shape = band.shape[0], band.shape[1]
+    if min(shape) < MIN_RESIZED:
         raise InvalidChipError(
             f"{band.shape[0]}×{band.shape[1]} px is too small: a side must be at least "
             f"{MIN_RESIZED} px"
@@ -220,11 +255,17 @@ def _resize(band: Pixels, convert: Convert, linear: bool, size: int, warp: Warp)
     # torchvision resizes 8-bit images in 8 bits, and so rounds.
     levels = band.dtype == np.uint8 and linear and not np.ma.is_masked(band)
     if warp.resamples:
-        band = _resampled(band, convert, band.shape, 0, warp)
-    elif not levels or band.min() == band.max():
-        band = _window(band, convert, band.shape, 0)
-    image = Image.fromarray(np.ascontiguousarray(band))
-    return np.array(image.resize((size, size), Image.Resampling.BILINEAR), np.float32)
+        band = _resampled(band, convert, shape, 0, warp)
+    elif not levels or (band == band[0, 0]).all():
+        band = _window(band, convert, shape, 0)
+    else:
+        band = bands_first(band)
+
+    def resized(plane: Pixels) -> Floats:
+        image = Image.fromarray(np.ascontiguousarray(plane))
+        return np.array(image.resize((size, size), Image.Resampling.BILINEAR), np.float32)
+
+    return each_band(resized, band)
 
 
 def _fill(chip: Floats, judged: Floats) -> Floats:

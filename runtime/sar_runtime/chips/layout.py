@@ -1,9 +1,9 @@
-"""What an array's axes mean: which of them count chips, and which band is the chip."""
+"""What an array's axes mean: which of them count chips, and which bands the model gets."""
 
 import functools
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ def is_stack(
     _check_filled(shape)
     stack = len(shape) == 4
     if len(shape) == 3 and shape[2] > MAX_BANDS:
-        stack = shape[0] > MAX_BANDS or not (options.band or options.iq)
+        stack = shape[0] > MAX_BANDS or not (options.band or options.iq or options.bands > 1)
     chip = shape[stack:]
     if stack and not counts_first(shape):
         chip = shape[:3] if len(shape) == 4 else (min(shape[0], shape[2]), shape[1])
@@ -154,6 +154,48 @@ def _axes(shape: Shape) -> Shape:
     )
 
 
+def model_bands(pixels: Pixels, options: ReadOptions) -> Pixels:
+    """What the model takes of H×W or H×W×C: H×W, or H×W×`options.bands` in the stored order."""
+    if options.bands == 1:
+        return one_band(pixels, options)
+    _check_filled(pixels.shape)
+    pixels = paired(np.atleast_3d(pixels), options)
+    count = pixels.shape[2]
+    if count == options.bands:
+        return pixels
+    if options.bands == 3 and _is_opaque(np.asarray(pixels)):
+        return pixels[..., :3]
+    pairs = count == 2 * options.bands and pixels.dtype.kind in "if"
+    raise InvalidChipError(
+        f"it has {count} band{'s' * (count > 1)}, and the model takes {options.bands} in one "
+        "image, in the order of its training chips"
+        + (f": if they are pairs of I and Q, say {option('iq', True)}" if pairs else "")
+    )
+
+
+def paired(pixels: Pixels, options: ReadOptions) -> Pixels:
+    """H×W×C with each I and Q as one complex band, if the options say that they are such."""
+    if not options.iq or pixels.dtype.kind == "c" or pixels.shape[2] % 2:
+        return pixels
+    pairs = np.ascontiguousarray(pixels, np.float64).view(np.complex128)
+    mask = np.ma.getmaskarray(pixels)
+    return np.ma.masked_array(pairs, mask[..., ::2] | mask[..., 1::2])
+
+
+def _is_opaque(values: Pixels) -> bool:
+    return bool(values.shape[2] == 4 and values[..., 3].min() == values[..., 3].max())
+
+
+def each_band(change: Callable[[Pixels], Pixels], pixels: Pixels) -> Pixels:
+    """A change of H×W pixels, made alike to each band if they are C×H×W."""
+    return change(pixels) if pixels.ndim == 2 else np.stack([change(band) for band in pixels])
+
+
+def bands_first(pixels: Pixels) -> Pixels:
+    """A view of H×W or H×W×C as H×W or C×H×W."""
+    return pixels if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
+
+
 def one_band(pixels: Pixels, options: ReadOptions) -> Pixels:
     """The H×W band to judge, out of H×W or H×W×C. Never a guess between bands that differ."""
     _check_filled(pixels.shape)
@@ -161,10 +203,7 @@ def one_band(pixels: Pixels, options: ReadOptions) -> Pixels:
         if options.band in (None, 1):
             return pixels
         pixels = pixels[..., None]
-    if options.iq and pixels.dtype.kind != "c" and pixels.shape[2] % 2 == 0:
-        pairs = np.ascontiguousarray(pixels, np.float64).view(np.complex128)
-        mask = np.ma.getmaskarray(pixels)
-        pixels = np.ma.masked_array(pairs, mask[..., ::2] | mask[..., 1::2])
+    pixels = paired(pixels, options)
     count = pixels.shape[2]
     if options.band is not None:
         if options.band > count:
@@ -173,7 +212,7 @@ def one_band(pixels: Pixels, options: ReadOptions) -> Pixels:
             )
         return pixels[..., options.band - 1]
     values = np.asarray(pixels)
-    opaque = count == 4 and values[..., 3].min() == values[..., 3].max()
+    opaque = _is_opaque(values)
     others = range(1, 3 if opaque else count)
     nan = values.dtype.kind in "fc"  # looking for NaN costs more than the comparison
     if all(np.array_equal(values[..., 0], values[..., b], equal_nan=nan) for b in others):

@@ -1,9 +1,11 @@
 """Pixels that hold no measurement, though the file does not say so."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
-from sar_runtime.chips.layout import Pixels
+from sar_runtime.chips.layout import Pixels, bands_first
 
 _LEAST = 16
 """Pixels. Fewer may be chance, and do no harm."""
@@ -12,11 +14,14 @@ _RARE = 0.1
 
 
 def zero_border(values: Pixels, *, chip: bool = True) -> NDArray[np.bool_]:
-    """The fill that lies beyond an image's edge, straight or slanted, in H×W values.
+    """The fill that lies beyond an image's edge, straight or slanted, in H×W or H×W×C values.
 
     It is zero, or what stands for zero: -inf dB, -1, -9999. Such a pixel has only that value
-    between itself and a corner. Shadows lie inside, and are kept.
+    between itself and a corner. Shadows lie inside, and are kept. The answer is H×W: a pixel is
+    fill only if no band rises above it.
     """
+    if values.ndim == 3:
+        values = functools.reduce(np.maximum, bands_first(values))
     border = np.zeros(values.shape, bool)
     fills = {values.item(row, column) for row in (0, -1) for column in (0, -1)}
     for fill in fills if chip else fills | {0}:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from sar_runtime.description import DIRECTIONS, MAX_SIDE, ChipSpec, Scale, Spacing
@@ -33,6 +33,8 @@ class ReadOptions:
     """The way that shadows fall: degrees clockwise from up, a key of DIRECTIONS or `unknown`."""
     mirrored: bool | None = None
     """Whether left and right are swapped, once the chip is turned so that shadows fall up."""
+    bands: int = field(default=1, repr=False)
+    """How many the model takes, which `as_trained` fills in. With several, C×H×W is one chip."""
 
     def __post_init__(self) -> None:
         if self.scale not in (None, *get_args(Scale)):
@@ -68,6 +70,8 @@ class ReadOptions:
                 f"the model was trained with no range direction, so leave out "
                 f"{option('range_direction')}, or give it to training"
             )
+        if self.band and spec.bands > 1:
+            raise SarError(f"the model takes all {spec.bands} bands, so leave out {option('band')}")
         if self.zoom and spec.fit == "resize":
             raise SarError(f"the model resizes whole chips, so {option('zoom')} changes nothing")
 
@@ -78,6 +82,7 @@ def as_trained(options: ReadOptions, spec: ChipSpec) -> ReadOptions:
     return replace(
         options,
         band=options.band or spec.band,
+        bands=spec.bands,
         iq=options.iq or spec.iq,
         variable=options.variable or spec.variable,
         max_side=spec.max_side if options.max_side == MAX_SIDE else options.max_side,

@@ -8,6 +8,7 @@ from typing import Generic, Protocol, TypeVar
 
 from sar_runtime.chips import Floats, ReadOptions, load_array
 from sar_runtime.chips.layout import Pixels
+from sar_runtime.chips.options import as_trained
 from sar_runtime.errors import InvalidChipError
 from sar_runtime.recognizer import Recognizer
 from sar_runtime.result import Result
@@ -48,7 +49,8 @@ def chip_reader(recognizer: Recognizer) -> Reader[Floats]:
     defaults = vars(ReadOptions())
     chosen = [item for item in vars(options).items() if item[1] != defaults[item[0]]]
     job = repr((recognizer.model.hash, recognizer.threshold.value, sorted(chosen)))
-    return Reader(recognizer.load, load, options, recognizer.batch, job)
+    layout = as_trained(options, recognizer.description.chip)
+    return Reader(recognizer.load, load, layout, recognizer.batch, job)
 
 
 def answer(

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -14,6 +15,7 @@ from sar_runtime.chips import ReadOptions, fit_raster, read_rasters
 from sar_runtime.chips.readers import Raster
 from sar_runtime.description import ChipSpec, Direction, Spacing, direction_text, spacing_text
 from sar_runtime.errors import InvalidChipError, SarError, option
+from sar_train.data.bands import count_bands
 from sar_train.data.shadows import find_shadows
 
 _log = logging.getLogger(__name__)
@@ -27,14 +29,16 @@ def describe_input(
 ) -> ChipSpec:
     """`spec` with all that inference must know of these files. Logs what it took.
 
-    Without `may_turn` the network exists already, so a slanted direction is left as it is.
+    Without `may_turn` the network exists already, so a slanted direction is left as it is, and
+    several bands are taken only if they are as many as `spec.bands`.
     """
     if read.zoom:
         raise SarError(f"training sets the size, so give {option('pixel_spacing')}, not a zoom")
-    step = math.ceil(len(paths) / _SAMPLE)
-    each = math.ceil(_SAMPLE / len(paths[::step]))
-    found = (entry for path in paths[::step] for entry in islice(read_rasters(path, read), each))
-    rasters = [raster for _, raster in found if isinstance(raster, Raster)]
+    bands = 1
+    if not read.band and (may_turn or spec.bands > 1):
+        bands = count_bands(partial(_sample, paths), read)
+    bands = bands if may_turn or bands == spec.bands else 1
+    rasters = [raster for _, raster in _sample(paths, replace(read, bands=bands))]
     scales = [raster.scale for raster in rasters if raster.scale]
     mirrors = [raster.mirrored for raster in rasters if raster.mirrored is not None]
     spacing, spacing_source = _spacing(read.pixel_spacing or spec.pixel_spacing, rasters)
@@ -43,6 +47,7 @@ def describe_input(
         scale=read.scale
         or (statistics.mode(scales) if len(scales) == len(rasters) > 0 else spec.scale),
         band=read.band,
+        bands=bands,
         iq=read.iq,
         variable=read.variable,
         max_side=read.max_side,
@@ -57,12 +62,26 @@ def describe_input(
         direction = "unknown"
     source += "" if north_up else ", in turned map grids as they are stored"
     band = f", band {spec.band}" if spec.band else ""
+    if bands > 1:
+        band = f", all {bands} bands in their stored order ({option('band')} picks one)"
     _log.info(
         f"input: {spec.scale}{band}{', mirrored' * spec.mirrored}; "
         f"range direction {direction_text(direction)} ({source}); "
         f"pixel spacing {spacing_text(spacing) if spacing else 'unknown'} ({spacing_source})"
     )
     return replace(spec, range_direction=direction, north_up=north_up)
+
+
+def _sample(paths: Sequence[str], read: ReadOptions) -> list[tuple[str, Raster]]:
+    """Images from all over the files, each after its name."""
+    step = math.ceil(len(paths) / _SAMPLE)
+    each = math.ceil(_SAMPLE / len(paths[::step]))
+    return [
+        (path + label, raster)
+        for path in paths[::step]
+        for label, raster in islice(read_rasters(path, read), each)
+        if isinstance(raster, Raster)
+    ]
 
 
 def _spacing(told: Spacing | None, rasters: Sequence[Raster]) -> tuple[Spacing | None, str]:

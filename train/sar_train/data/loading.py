@@ -69,7 +69,7 @@ def load_set(
             if not isinstance(window, np.ndarray):
                 faults.append((label, f"{name}: {window}"))
                 continue
-            centre = window[margin : margin + spec.size, margin : margin + spec.size]
+            centre = window[..., margin : margin + spec.size, margin : margin + spec.size]
             digest = chip_hash(centre)
             if digest not in found:
                 found[digest] = label
@@ -93,7 +93,7 @@ def load_set(
             f"left out {len(disputed)} chips in two classes, such as {min(disputed.values())}"
         )
     side = spec.size + 2 * margin
-    windows = torch.frombuffer(pixels, dtype=torch.float32).view(-1, 1, side, side)
+    windows = torch.frombuffer(pixels, dtype=torch.float32).view(-1, spec.bands, side, side)
     chips = ChipSet(windows, margin, torch.tensor([*found.values()]), tuple(files), tuple(found))
     return chips.shrink(torch.tensor([digest not in disputed for digest in found]))
 

@@ -23,7 +23,8 @@ class Shadows(NamedTuple):
 
 
 def find_shadows(chips: Floats) -> Shadows | None:
-    """In N×H×H amplitudes. None if there are none, or they fall several ways."""
+    """In N×H×H or N×C×H×H amplitudes. None if there are none, or they fall several ways."""
+    chips = chips.mean(1) if chips.ndim == 4 else chips
     count, cell = len(chips), max(1, chips.shape[-1] // _CELLS)
     cells = chips.shape[-1] // cell
     start = (chips.shape[-1] - cells * cell) // 2

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sar_runtime.chips.layout import Pixels
+from sar_runtime.chips.layout import MAX_BANDS, Pixels
 from sar_runtime.chips.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -47,7 +47,8 @@ def masked(pixels: Pixels, missing: Pixels) -> Pixels:
 
 def is_alpha(dtype: "np.dtype[Any]", bands: int, options: ReadOptions) -> bool:
     """Writers call any fourth band alpha, so signed or float data, or an option, outweighs them."""
-    return dtype.kind == "u" and not (options.iq or options.band == bands)
+    wanted = options.band == bands or options.bands == bands == MAX_BANDS
+    return dtype.kind == "u" and not (options.iq or wanted)
 
 
 def without_alpha(pixels: Pixels) -> Pixels:

@@ -4,7 +4,7 @@ import io
 import json
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 from typing import Annotated, Any, BinaryIO, cast
@@ -80,7 +80,7 @@ def windows(file: BinaryIO, options: ReadOptions) -> Iterator[NamedWindows]:
     path = beside.local_path(file)
     side_files = path is not None and beside.has_gdal_files(path)
     with TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False) as tiff:
-        if not tiff.pages or _is_an_array(tiff):
+        if not tiff.pages or _is_an_array(tiff, options):
             file.seek(0)
             for label, raster in read(file, options):
                 yield label, Windows.of(raster) if isinstance(raster, Raster) else raster
@@ -95,9 +95,9 @@ def windows(file: BinaryIO, options: ReadOptions) -> Iterator[NamedWindows]:
                 yield label, fault(error, "TIFF")
 
 
-def _is_an_array(tiff: TiffFile) -> bool:
+def _is_an_array(tiff: TiffFile, options: ReadOptions) -> bool:
     """Whether its pages may be something else than its images."""
-    return _is_split(tiff.pages.first) or _planes(tiff, tiff.pages.first) > 1
+    return _is_split(tiff.pages.first, options) or _planes(tiff, tiff.pages.first) > 1
 
 
 def _page_windows(
@@ -209,12 +209,13 @@ def _array_as_pages(tiff: TiffFile, options: ReadOptions) -> Pixels | None:
 
     tifffile.imwrite and ImageJ split arrays into pages, and note the shape on the first.
     """
-    if not tiff.pages or not _is_split(tiff.pages.first):
+    if not tiff.pages or not _is_split(tiff.pages.first, options):
         return None
     series, *others = tiff.series
-    if others or series.ndim != 3:
+    if others or not _may_be_bands(series.shape, options):
         return None
-    if is_stack(series.shape, series.dtype, options) and counts_first(series.shape):
+    stack = is_stack(series.shape, series.dtype, options)
+    if stack and series.ndim == 3 and counts_first(series.shape):
         return None
     check_bytes(series.nbytes, "the array")
     for page in series.pages:
@@ -222,12 +223,16 @@ def _array_as_pages(tiff: TiffFile, options: ReadOptions) -> Pixels | None:
     return series.asarray(maxworkers=1)
 
 
-def _is_split(first: TiffPage) -> bool:
+def _is_split(first: TiffPage, options: ReadOptions) -> bool:
     if first.samplesperpixel > 1:
         return False
     if note := _note(first):
-        return len(note["shape"]) == 3
+        return _may_be_bands(note["shape"], options)
     return first.is_imagej and "channels=" in first.description
+
+
+def _may_be_bands(shape: Sequence[int], options: ReadOptions) -> bool:
+    return len(shape) == 3 or (len(shape) == 4 and options.bands > 1 and 1 not in shape[1:])
 
 
 def _note(page: TiffPage) -> dict[str, Any]:
@@ -341,10 +346,16 @@ def _raster(stored: Pixels, page: TiffPage, valid: Pixels | None, options: ReadO
 
 
 def chip_file(raster: Raster) -> bytes:
-    """A TIFF of H×W pixels, which is read back with their scale, spacing and orientation."""
+    """A TIFF of H×W or H×W×C pixels, read back with their scale, spacing and orientation."""
     file = io.BytesIO()
     stated = raster.scale, raster.spacing, raster.direction, raster.mirrored
-    imwrite(file, raster.pixels, photometric="minisblack", metadata={METADATA_KEY: stated})
+    imwrite(
+        file,
+        raster.pixels,
+        photometric="minisblack",
+        planarconfig="contig" if raster.pixels.ndim == 3 else None,
+        metadata={METADATA_KEY: stated},
+    )
     return file.getvalue()
 
 
