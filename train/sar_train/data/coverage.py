@@ -39,6 +39,7 @@ def require_coverage(paths: Sequence[str], spec: ChipSpec, options: ReadOptions)
 
 def _energy_within(window: Floats) -> Floats | None:
     """The share of a target's energy within each distance of the centre; None if it has none."""
+    window = window.mean(0) if window.ndim == 3 else window
     cells = len(window) // _CELL
     power = np.square(window[: cells * _CELL, : cells * _CELL] / window.max())
     blocks = power.reshape(cells, _CELL, cells, _CELL)
