@@ -39,7 +39,7 @@ class Measures:
     """Decibels of the mean amplitude at the chip's own gain. NaN for whole numbers, as pictures
     and most other integer products are stretched."""
     energy: Numbers
-    """For each chip that has a target, the share of its energy within each distance of the centre."""
+    """For each target, the share of its energy within each distance of the centre."""
 
     @property
     def extents(self) -> Numbers:
