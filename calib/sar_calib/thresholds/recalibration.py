@@ -191,7 +191,8 @@ def _unknowns_from(file: ModelFile, answers: ScoredSet) -> UnknownScores:
         for name, pixels in load_chips(path, description.chip, answers.options)
         if name in wanted and isinstance(pixels, np.ndarray)
     }
-    chips, labels = np.stack(list(found.values()))[:, None], [wanted[name] for name in found]
+    chips = np.reshape(list(found.values()), (-1, *description.chip.shape))
+    labels = [wanted[name] for name in found]
     # The file's own threshold may be a ruined one, which must not widen the limit.
     sound = max(description.threshold.value, float(np.quantile(description.threshold.scores, 0.2)))
     return made_up.score_in_graph(file, chips, labels, sound, answers.backend)
