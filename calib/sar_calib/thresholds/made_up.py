@@ -24,14 +24,14 @@ _QUANTILES = 100
 def score_unknowns(
     chips: Floats, labels: Sequence[str], score: Callable[[Floats], Floats], threshold: float
 ) -> UnknownScores:
-    """From N×1×H×W known chips with their classes. `score` gives N scores for such chips."""
+    """From N×C×H×W known chips with their classes. `score` gives N scores for such chips."""
     rng = np.random.default_rng(0)
     picks = np.linspace(0, len(chips) - 1, CHIPS).round().astype(int)
-    chips, names = chips[picks, 0], np.asarray(labels)[picks]
+    chips, names = chips[picks], np.asarray(labels)[picks]
 
     def quantiles(*kinds: Callable[[int], Floats]) -> list[float]:
         batches = (
-            np.stack([make(row) for row in range(start, start + _BATCH)])[:, None]
+            np.stack([make(row) for row in range(start, start + _BATCH)])
             for make in kinds
             for start in range(0, CHIPS, _BATCH)
         )
@@ -43,10 +43,10 @@ def score_unknowns(
         values: list[float] = ordered[step // 2 :: step].tolist()
         return values
 
-    partners = _partners(chips, names)
+    partners = _partners(chips.mean(1), names)
     distorted = quantiles(
         lambda row: _enlarged(chips[row], rng.uniform(1.35, 1.7)),
-        lambda row: np.roll(chips[row], len(chips[row]) // 2, int(rng.integers(2))),
+        lambda row: np.roll(chips[row], chips.shape[-1] // 2, 1 + int(rng.integers(2))),
         lambda row: _shuffled(chips[row], rng),
     )
     look_alikes = quantiles(lambda row: _joined(chips[row], chips[partners[row]]))
@@ -66,14 +66,14 @@ def score_in_graph(
 
 
 def _enlarged(chip: Floats, factor: float) -> Floats:
-    side = len(chip)
+    side = chip.shape[-1]
     index = ((np.arange(side) + 0.5 - side / 2) / factor + side / 2).astype(int)
-    return chip.take(index, 0).take(index, 1)
+    return chip.take(index, 1).take(index, 2)
 
 
 def _shuffled(chip: Floats, rng: np.random.Generator) -> Floats:
     """Its four strips in another order, along each axis."""
-    for axis in (0, 1):
+    for axis in (1, 2):
         strips = np.array_split(chip, 4, axis)
         order = rng.permutation(4)
         while any(after == before + 1 for before, after in pairwise(order)):
@@ -84,9 +84,9 @@ def _shuffled(chip: Floats, rng: np.random.Generator) -> Floats:
 
 def _joined(left: Floats, right: Floats) -> Floats:
     """Half of each, at the level of the first, so that no step in gain gives the join away."""
-    half = len(left) // 2
+    half = left.shape[-1] // 2
     gain = left.mean() / right.mean()
-    return np.hstack([left[:, :half], right[:, half:] * gain])
+    return np.concatenate([left[..., :half], right[..., half:] * gain], -1)
 
 
 def _partners(chips: Floats, names: NDArray[np.str_]) -> NDArray[np.intp]:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from sar_runtime.description import DIRECTIONS, MAX_SIDE, ChipSpec, Scale, Spacing
@@ -33,8 +33,6 @@ class ReadOptions:
     """The way that shadows fall: degrees clockwise from up, a key of DIRECTIONS or `unknown`."""
     mirrored: bool | None = None
     """Whether left and right are swapped, once the chip is turned so that shadows fall up."""
-    bands: int = field(default=1, repr=False)
-    """How many the model takes, which `as_trained` fills in. With several, C×H×W is one chip."""
 
     def __post_init__(self) -> None:
         if self.scale not in (None, *get_args(Scale)):
@@ -58,6 +56,14 @@ class ReadOptions:
         for name, value in plain.items():
             object.__setattr__(self, name, value)
 
+    @property
+    def bands(self) -> int:
+        """How many the model takes, once `as_trained` has said. With several, C×H×W is one chip."""
+        return 1
+
+    def with_bands(self, bands: int) -> "ReadOptions":
+        return self if bands == self.bands else _WithBands(**vars(self) | {"bands": bands})
+
     def require_fit_for(self, spec: ChipSpec) -> None:
         """Refuse what this model could only ignore."""
         if self.pixel_spacing and not spec.pixel_spacing:
@@ -76,13 +82,19 @@ class ReadOptions:
             raise SarError(f"the model resizes whole chips, so {option('zoom')} changes nothing")
 
 
+@dataclass(frozen=True)
+class _WithBands(ReadOptions):
+    """Their number is the model's, and so no option of the user's."""
+
+    bands: int = 1
+
+
 @functools.lru_cache(64)
 def as_trained(options: ReadOptions, spec: ChipSpec) -> ReadOptions:
     """With what training was told about the layout of its files, where the user says nothing."""
     return replace(
-        options,
+        options.with_bands(spec.bands),
         band=options.band or spec.band,
-        bands=spec.bands,
         iq=options.iq or spec.iq,
         variable=options.variable or spec.variable,
         max_side=spec.max_side if options.max_side == MAX_SIDE else options.max_side,

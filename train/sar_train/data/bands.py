@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -27,7 +26,7 @@ def count_bands(sample: Callable[[ReadOptions], Sample], read: ReadOptions) -> i
     """1 unless the bands really differ. `sample` reads some chips, each after its name."""
     # C×H×W is one chip if nearly every file agrees, and else a short stack among longer ones.
     for bands in (MAX_BANDS, 1):
-        rasters = sample(replace(read, bands=bands))
+        rasters = sample(read.with_bands(bands))
         chips = {name: _bands(raster.pixels, read) for name, raster in rasters}
         differing = [chip for chip in chips.values() if _differ(chip)]
         if len(differing) <= _STRAYS * len(chips):

@@ -38,7 +38,7 @@ def describe_input(
     if not read.band and (may_turn or spec.bands > 1):
         bands = count_bands(partial(_sample, paths), read)
     bands = bands if may_turn or bands == spec.bands else 1
-    rasters = [raster for _, raster in _sample(paths, replace(read, bands=bands))]
+    rasters = [raster for _, raster in _sample(paths, read.with_bands(bands))]
     scales = [raster.scale for raster in rasters if raster.scale]
     mirrors = [raster.mirrored for raster in rasters if raster.mirrored is not None]
     spacing, spacing_source = _spacing(read.pixel_spacing or spec.pixel_spacing, rasters)
