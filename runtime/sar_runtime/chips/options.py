@@ -56,6 +56,14 @@ class ReadOptions:
         for name, value in plain.items():
             object.__setattr__(self, name, value)
 
+    @property
+    def bands(self) -> int:
+        """How many the model takes, once `as_trained` has said. With several, C×H×W is one chip."""
+        return 1
+
+    def with_bands(self, bands: int) -> "ReadOptions":
+        return self if bands == self.bands else _WithBands(**vars(self) | {"bands": bands})
+
     def require_fit_for(self, spec: ChipSpec) -> None:
         """Refuse what this model could only ignore."""
         if self.pixel_spacing and not spec.pixel_spacing:
@@ -68,15 +76,24 @@ class ReadOptions:
                 f"the model was trained with no range direction, so leave out "
                 f"{option('range_direction')}, or give it to training"
             )
+        if self.band and spec.bands > 1:
+            raise SarError(f"the model takes all {spec.bands} bands, so leave out {option('band')}")
         if self.zoom and spec.fit == "resize":
             raise SarError(f"the model resizes whole chips, so {option('zoom')} changes nothing")
+
+
+@dataclass(frozen=True)
+class _WithBands(ReadOptions):
+    """Their number is the model's, and so no option of the user's."""
+
+    bands: int = 1
 
 
 @functools.lru_cache(64)
 def as_trained(options: ReadOptions, spec: ChipSpec) -> ReadOptions:
     """With what training was told about the layout of its files, where the user says nothing."""
     return replace(
-        options,
+        options.with_bands(spec.bands),
         band=options.band or spec.band,
         iq=options.iq or spec.iq,
         variable=options.variable or spec.variable,

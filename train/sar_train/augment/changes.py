@@ -11,12 +11,13 @@ from torch import Tensor
 from torch.nn.functional import grid_sample, interpolate
 
 from sar_train.augment.windows import Windows
+from sar_train.recipes import Augment
 
 _BANK = 512
 
 
 def uniform(count: int, low: float, high: float) -> Tensor:
-    """One draw for each chip, shaped to broadcast over N×1×H×W."""
+    """One draw for each chip, shaped to broadcast over N×C×H×W."""
     return torch.empty(count, 1, 1, 1).uniform_(low, high)
 
 
@@ -27,9 +28,9 @@ def chance(count: int, probability: float) -> Tensor:
 class Augmenter:
     """Draws from PyTorch's global generator."""
 
-    def __init__(self, windows: Windows, size: int, range_known: bool) -> None:
+    def __init__(self, windows: Windows, size: int, range_known: bool, style: Augment) -> None:
         """`windows` are the training chips with their margins, whose corners give the clutter."""
-        self.size, self.range_known = size, range_known
+        self.size, self.range_known, self.style = size, range_known, style
         self.unit = size / 64
         axis = (torch.arange(size) - (size - 1) / 2) / self.unit
         self.x, self.y = axis.view(1, 1, 1, -1), axis.view(1, 1, -1, 1)
@@ -44,6 +45,11 @@ class Augmenter:
     def clutter(self, count: int) -> Tensor:
         return self._clutter.index_select(0, torch.randint(_BANK, (count,)))
 
+    def speckle(self, count: int) -> Tensor:
+        """Clutter with mean 1 in every band."""
+        clutter = self.clutter(count)
+        return clutter if clutter.shape[1] == 1 else clutter / clutter.mean((2, 3), keepdim=True)
+
     def field(self, count: int, knots: int) -> Tensor:
         """Smooth noise of about unit strength, with this many independent values a side."""
         basis = self._bases[knots]
@@ -54,6 +60,8 @@ class Augmenter:
         count = len(windows)
         bent = chance(count, 0.7)
         turn = bent * uniform(count, -1, 1) * math.radians(14)
+        if not self.range_known:
+            turn = turn + torch.randint(4, turn.shape) * (math.pi / 2)
         across = zoom * (1 + bent * uniform(count, -0.03, 0.03))
         stretch = (-0.07, 0.21) if self.range_known else (-0.03, 0.03)
         along = zoom * (1 + bent * uniform(count, *stretch))
@@ -72,7 +80,9 @@ class Augmenter:
     def disturb(self, chips: Tensor) -> Tensor:
         """Other ground, shadow, scatterer strengths, speckle, rendering and chip edge."""
         count = len(chips)
-        level = self._blur @ chips @ self._blur.T
+        if self.style == "ground":
+            return self._rendered(chips * (self.field(count, 4) * uniform(count, 0, 0.2)).exp())
+        level = self._blur @ chips.mean(1, keepdim=True) @ self._blur.T
         target = ((level - 1.5) * 2).clamp(0, 1)
 
         ground = (level > 2 / 3) & chance(count, 0.5)
@@ -91,12 +101,16 @@ class Augmenter:
             + shadow * uniform(count, -0.8, 0.8)
             + self.field(count, 4) * uniform(count, 0, 0.2)
         )
-        chips = chips * log_gain.exp()
-        chips = torch.lerp(chips, chips * self.clutter(count), uniform(count, 0, 0.2))
+        return self._rendered(chips * log_gain.exp())
+
+    def _rendered(self, chips: Tensor) -> Tensor:
+        count = len(chips)
+        chips = torch.lerp(chips, chips * self.speckle(count), uniform(count, 0, 0.2))
 
         gamma = uniform(count, -0.15, 0.15).exp()
         chips = chips.clamp(min=1e-4).log_().mul_(gamma).exp_()
-        chips = torch.minimum(chips, chips.amax((2, 3), keepdim=True) * uniform(count, 0.4, 1.5))
+        ceiling = chips.amax((1, 2, 3), keepdim=True) * uniform(count, 0.4, 1.5)
+        chips = chips / (chips.amax(1, keepdim=True) / ceiling).clamp(min=1)
 
         edge = 32 - chance(count, 0.15) * uniform(count, 2, 9)  # a small chip, padded
         return torch.where((self.x.abs() > edge) | (self.y.abs() > edge), 0.95, chips)
@@ -107,9 +121,7 @@ def _mosaics(windows: Windows, size: int) -> Tensor:
     side = -(-size // 4)
     ends = (slice(side), slice(-side, None))
     some = windows[torch.arange(0, len(windows), -(-len(windows) // 4096))]
-    corners = torch.cat([some[:, 0, rows, columns] for rows in ends for columns in ends])
-    corners = (corners + 1e-3) / (corners.mean((1, 2), keepdim=True) + 1e-3)
-    tiles = corners[torch.randint(len(corners), (_BANK, 4, 4))]
-    return (
-        tiles.transpose(2, 3).reshape(_BANK, 1, 4 * side, 4 * side)[..., :size, :size].contiguous()
-    )
+    corners = torch.cat([some[..., rows, columns] for rows in ends for columns in ends])
+    corners = (corners + 1e-3) / (corners.mean((1, 2, 3), keepdim=True) + 1e-3)
+    tiles = corners[torch.randint(len(corners), (_BANK, 4, 4))].permute(0, 3, 1, 4, 2, 5)
+    return tiles.reshape(_BANK, -1, 4 * side, 4 * side)[..., :size, :size].contiguous()
