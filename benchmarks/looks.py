@@ -60,7 +60,10 @@ def measure(model: Path, data: Path, counts: Sequence[int] = (1, 2, 3, 5)) -> di
     for count in (1, 2):
         pairs = (generator.choice(classes, 2, False) for _ in range(TARGETS))
         mixed = judge(draw(one, count) + draw(other, 1) for one, other in pairs)
-        rows[f"{count} + 1 looks of two known vehicles: accepted"] = _accepted(mixed)
+        case = f"{count} + 1 looks of two known vehicles"
+        rows[f"{case}: accepted"] = _accepted(mixed)
+        sure = [each.decision == "known" and len(each.candidates or ()) == 1 for each in mixed]
+        rows[f"{case}: accepted with one candidate"] = float(np.mean(sure))
     return {name: 100 * value for name, value in rows.items()}
 
 

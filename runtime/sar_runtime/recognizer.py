@@ -288,7 +288,11 @@ class Recognizer:
         rows = [row for _, row in looks if isinstance(row, list)]
         left_out = [f"{name}: {row}" for name, row in looks if not isinstance(row, list)]
         if rows:
-            result = self.decide(fuse(rows, self.description))
+            row, rivals = fuse(rows, self.description)
+            result = self.decide(row)
+            result.candidates = result.candidates and list(
+                dict.fromkeys(result.candidates + rivals)
+            )
         else:
             result = self._invalid(f"no look is valid ({left_out[0]})")
         return FusedResult(**result.to_dict(), looks=len(rows), left_out=left_out)

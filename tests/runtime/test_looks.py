@@ -61,7 +61,7 @@ def test_looks_that_rule_each_other_out_are_rejected_unless_outvoted(recognizer,
     assert split.decision == "unknown"
     assert split.score < min(recognizer.threshold.scores)
     outvoted = recognizer.predict_looks([lower, upper, lower])
-    assert (outvoted.decision, outvoted.best_class) == ("known", "lower")
+    assert (outvoted.decision, outvoted.candidates) == ("known", ["lower", "upper"])
     assert outvoted.score == pytest.approx((200 + 1 + 200) / 3)
 
 

@@ -15,6 +15,7 @@ from sar_runtime.errors import SarError, option
 from sar_runtime.model.threshold import Threshold, chips_needed
 
 DEFAULT_COVERAGE = 0.95
+_TIE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,9 @@ class ClassSets:
         """From N×K logits and N class numbers. N chips promise no more than N / (N + 1)."""
         rows = np.asarray(logits, np.float64)
         count = len(rows)
-        gaps = np.sort(rows.max(1) - rows[np.arange(count), np.asarray(labels)])
-        wrong = tuple(gaps[gaps != 0].tolist())
+        gaps = rows.max(1) - rows[np.arange(count), np.asarray(labels)]
+        # A class that loses a tie needs a margin too, since none means the best class alone.
+        wrong = tuple(sorted(gaps[rows.argmax(1) != labels].clip(_TIE).tolist()))
         return cls(0.0, coverage, count, wrong).moved(min(coverage, count / (count + 1)))
 
     def moved(self, coverage: float) -> "ClassSets":
@@ -58,12 +60,12 @@ class ClassSets:
 
     def among(self, classes: Sequence[str], logits: list[float], best: int) -> list[str]:
         """One chip's candidates: class `best`, then the others by falling logit."""
-        floor = logits[best] - self.margin
-        if sorted(logits)[-2] < floor:
+        if not self.margin:
             return [classes[best]]
+        floor = logits[best] - self.margin
         others = [k for k, logit in enumerate(logits) if logit >= floor and k != best]
         others.sort(key=logits.__getitem__, reverse=True)
-        return [classes[k] for k in (best, *others)]
+        return [classes[best], *map(classes.__getitem__, others)]
 
     @property
     def text(self) -> str:

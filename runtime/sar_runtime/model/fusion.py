@@ -17,8 +17,13 @@ _BEST_CLASS, _CONFIDENCE, _SCORE, _UNCERTAINTY = map(
 )
 
 
-def fuse(rows: Sequence[Sequence[float]], description: Description) -> list[float]:
-    """One row of the graph's `answer` from one or more finite ones."""
+def fuse(
+    rows: Sequence[Sequence[float]], description: Description
+) -> tuple[list[float], list[str]]:
+    """One row of the graph's `answer` from one or more finite ones, and its rivals.
+
+    Those are the best classes of the looks that rule its class out, likeliest first.
+    """
     looks = np.array(rows, np.float64)
     logits = looks[:, -len(description.classes) :]
     fused = looks.mean(0)
@@ -29,12 +34,14 @@ def fuse(rows: Sequence[Sequence[float]], description: Description) -> list[floa
     else:
         odds = np.exp(logits - logits.max(1, keepdims=True))
         fused[_CONFIDENCE] = np.mean(odds[:, best] / odds.sum(1))
+    rivals = set()
     if sets := description.class_sets:
         # Not the candidates' margin, which the true class is meant to exceed now and then.
         dissent = logits.max(1) - logits[:, best] > sets.widest
         fused[_SCORE] = _score(looks[:, _SCORE], dissent, description.threshold.scores)
-    row: list[float] = fused.tolist()
-    return row
+        rivals = set(logits[dissent].argmax(1).tolist())
+    order = np.argsort(-logits.mean(0), kind="stable")
+    return fused.tolist(), [description.classes[k] for k in order if k in rivals]
 
 
 def _score(

@@ -63,8 +63,8 @@ class LooksJudge:
             targets.setdefault(target or name, []).append((name, row))
         if unmatched:
             _log.warning(
-                f"the pattern finds nothing in {len(unmatched):,} of the names, such as {unmatched[0]}: "
-                "each is a target of its own"
+                f"the pattern finds nothing in {len(unmatched):,} of the names, such as "
+                f"{unmatched[0]}: each is a target of its own"
             )
         for batch in recognizer.batches(targets.items()):
             yield [self._decide(*each) for each in batch]

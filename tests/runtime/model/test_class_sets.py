@@ -52,6 +52,11 @@ def test_the_best_class_leads_also_in_a_tie_and_the_rest_fall():
     assert sets.among(CLASSES, [9, 1, 1, 1], 0) == ["a"]
 
 
+def test_classes_that_always_tie_are_all_candidates():
+    sets = ClassSets.calibrate(np.zeros((40, 4)), np.arange(40) % 4)
+    assert sets.among(CLASSES, [0.0] * 4, 0) == list(CLASSES)
+
+
 def test_few_chips_promise_only_what_they_can():
     sets = ClassSets.calibrate(*simulate(np.random.default_rng(0), 9, 0))
     assert (sets.coverage, sets.margin) == (0.9, sets.widest)
