@@ -34,7 +34,7 @@ def test_a_seed_repeats_the_run_even_when_it_is_interrupted(small, tmp_path, mon
 
     def save_then_stop(state, path):
         save(state, path)
-        if state["epoch"] == 2:
+        if len(state["losses"]) == 2:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "save_tensors", save_then_stop)
@@ -45,6 +45,7 @@ def test_a_seed_repeats_the_run_even_when_it_is_interrupted(small, tmp_path, mon
     assert "resuming after epoch 2" in caplog.text
     assert same_weights(whole, resumed)
     assert whole.description == resumed.description
+    assert len(resumed.description.losses) == 4
     assert not list(tmp_path.glob("*.resume"))
 
 

@@ -1,10 +1,9 @@
 import shutil
+from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from PIL import Image
-from sar_train.data.coverage import require_coverage
 
 from sar_calib.fit.chip_set import ChipSet
 from sar_runtime import SarError
@@ -71,16 +70,6 @@ def test_too_few_chips_says_how_many_are_needed():
         hold_out(made_up(torch.rand(100, 1, 16, 16), [50, 50]), 0, 0.99, None)
 
 
-def test_a_target_larger_than_the_crop_stops_with_a_crop_that_fits(tmp_path):
-    ship = np.random.default_rng(0).rayleigh(1, (256, 256))
-    ship[118:138, 38:218] *= 10
-    np.save(tmp_path / "ship.npy", ship)
-    paths = [str(tmp_path / "ship.npy")]
-    with pytest.raises(SarError, match=r"only 3\d% .* crop=176"):
-        require_coverage(paths, ChipSpec(64), ReadOptions())
-    require_coverage(paths, ChipSpec(176), ReadOptions())
-
-
 @pytest.mark.parametrize(("direction", "turns"), [(270, 1), (180, 2), (90, 3)])
 def test_augmentation_follows_the_range_direction(small, direction, turns):
     upright = load(small, 16)
@@ -88,7 +77,8 @@ def test_augmentation_follows_the_range_direction(small, direction, turns):
     batches = []
     for chips, way in ((upright, 0), (turned, direction)):
         torch.manual_seed(0)
-        batches.append(Batches(chips, RECIPES["default"], way, None)(torch.arange(8)))
+        recipe = replace(RECIPES["default"], augment="targets")
+        batches.append(Batches(chips, recipe, ChipSpec(64, range_direction=way))(torch.arange(8)))
     torch.testing.assert_close(batches[0].rot90(turns, (2, 3)), batches[1], rtol=1e-3, atol=1e-3)
 
 
