@@ -15,6 +15,8 @@ from sar_runtime.errors import SarError, option
 from sar_runtime.model.threshold import Threshold, chips_needed
 
 DEFAULT_COVERAGE = 0.95
+_CONFIDENCE = 0.9
+"""A hard data set holds out few chips, and a promise on average then often falls well short."""
 _TIE = 1e-9
 
 
@@ -24,10 +26,12 @@ class ClassSets:
 
     margin: float
     coverage: float
-    """The share of known chips, kept or not, whose candidates hold their class, on average."""
+    """The share of known chips, kept or not, whose candidates hold their class."""
     chips: int
     gaps: tuple[float, ...]
     """Those of the calibration chips that were named wrongly, lowest first. The rest are 0."""
+    confidence: float | None = None
+    """The chance that `coverage` is reached. None if too few chips promise it only on average."""
 
     @classmethod
     def calibrate(
@@ -39,6 +43,8 @@ class ClassSets:
         gaps = rows.max(1) - rows[np.arange(count), np.asarray(labels)]
         # A class that loses a tie needs a margin too, since none means the best class alone.
         wrong = tuple(sorted(gaps[rows.argmax(1) != labels].clip(_TIE).tolist()))
+        if not np.isfinite(gaps).all():
+            raise SarError("a calibration chip has no finite logits")
         return cls(0.0, coverage, count, wrong).moved(min(coverage, count / (count + 1)))
 
     def moved(self, coverage: float) -> "ClassSets":
@@ -49,9 +55,11 @@ class ClassSets:
                 f"candidates that hold the class of {coverage * 100:g}% of known chips need at "
                 f"least {needed} calibration chips, and there are {self.chips}"
             )
+        if self.chips < chips_needed(coverage, _CONFIDENCE):
+            return ClassSets(self.widest, coverage, self.chips, self.gaps)
         conformity = [-gap for gap in self.gaps] + [0.0] * (self.chips - len(self.gaps))
-        margin = abs(Threshold.calibrate(conformity, coverage).value)
-        return ClassSets(margin, coverage, self.chips, self.gaps)
+        margin = abs(Threshold.calibrate(conformity, coverage, _CONFIDENCE).value)
+        return ClassSets(margin, coverage, self.chips, self.gaps, _CONFIDENCE)
 
     @property
     def widest(self) -> float:
@@ -69,10 +77,11 @@ class ClassSets:
 
     @property
     def text(self) -> str:
+        sure = f"with confidence {self.confidence:g}" if self.confidence else "on average"
         alone = "" if self.margin else "; the best class alone is enough for that"
         return (
             f"the candidates hold the true class of {self.coverage * 100:.4g}% of known chips "
-            f"on average (set on {self.chips:,}){alone}"
+            f"{sure} (set on {self.chips:,}){alone}"
         )
 
 

@@ -36,7 +36,7 @@ def fuse(
         fused[_CONFIDENCE] = np.mean(odds[:, best] / odds.sum(1))
     rivals = set()
     if sets := description.class_sets:
-        # Not the candidates' margin, which the true class is meant to exceed now and then.
+        # Not the candidates' margin, which the true class may exceed now and then.
         dissent = logits.max(1) - logits[:, best] > sets.widest
         fused[_SCORE] = _score(looks[:, _SCORE], dissent, description.threshold.scores)
         rivals = set(logits[dissent].argmax(1).tolist())

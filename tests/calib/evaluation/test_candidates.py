@@ -74,7 +74,7 @@ def test_class_folders_set_the_candidates_again_and_a_flat_one_does_not(calib, m
         put("site/b", [150], other=gap)
     model = make_model(class_sets=SETS)
     assert "Now the candidates" in calib("threshold", model, "site", "-o", "new.onnx").stdout
-    assert stored() == ClassSets(4, 0.95, 39, (3, 4, 9))
+    assert stored() == ClassSets(9, 0.95, 39, (3, 4, 9))
     assert "As before" in calib("threshold", model, "site/a", "-o", "new.onnx").stdout
     assert stored() == SETS
 

@@ -24,18 +24,20 @@ def answers(sets, logits):
     return [sets.among(CLASSES, row.tolist(), int(row.argmax())) for row in logits]
 
 
-def test_fifty_chips_of_hard_classes_keep_the_promise():
+@pytest.mark.parametrize("chips", [50, 150])
+def test_few_chips_of_hard_classes_keep_the_promise(chips):
     rng = np.random.default_rng(0)
     covered, sizes = [], []
-    for _ in range(200):
-        sets = ClassSets.calibrate(*simulate(rng, 50, 0.9))
-        logits, labels = simulate(rng, 200, 0.9)
+    for _ in range(100):
+        sets = ClassSets.calibrate(*simulate(rng, chips, 0.9))
+        logits, labels = simulate(rng, 1000, 0.9)
         listed = answers(sets, logits)
         covered.append(np.mean([CLASSES[k] in x for k, x in zip(labels, listed, strict=True)]))
         sizes.append(np.mean([len(x) for x in listed]))
-    assert 0.95 <= np.mean(covered) < 0.97
-    assert np.mean(np.less(covered, 0.9)) < 0.08
-    assert 2 < np.mean(sizes) < 3.5
+    assert 0.96 < np.mean(covered) < 0.99
+    assert np.mean(np.less(covered, 0.95)) < 0.15
+    assert 2 < np.mean(sizes) < 3.7
+    assert "95% of known chips with confidence 0.9" in sets.text
 
 
 def test_easy_classes_give_one_candidate():
@@ -60,7 +62,7 @@ def test_classes_that_always_tie_are_all_candidates():
 def test_few_chips_promise_only_what_they_can():
     sets = ClassSets.calibrate(*simulate(np.random.default_rng(0), 9, 0))
     assert (sets.coverage, sets.margin) == (0.9, sets.widest)
-    assert "of 90% of known chips" in sets.text
+    assert "of 90% of known chips on average" in sets.text
     with pytest.raises(SarError, match="at least 19 calibration chips, and there are 9"):
         sets.moved(0.95)
 
