@@ -22,17 +22,24 @@ BOARDS = {
 }
 
 
+def describe_cores(root, part, present, online):
+    """onnxruntime crashes on the host's x86 /proc/cpuinfo, and qemu looks below `root` first."""
+    core = f"CPU implementer : 0x41\nCPU architecture: 8\nCPU part : {part}\n\n"
+    files = {"proc/cpuinfo": "".join(f"processor : {index}\n{core}" for index in range(online))}
+    for name, count in (("possible", present), ("present", present), ("online", online)):
+        files[f"sys/devices/system/cpu/{name}"] = f"0-{count - 1}\n"
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
 @pytest.mark.parametrize("board", BOARDS)
 def test_from_wheels_to_a_result(board, envs, model, chip_files, assert_same_as_here, tmp_path):
     release, cpu, part, wanted = BOARDS[board]
     wheels, programs = tmp_path / "wheels", tmp_path / "venv/bin"
 
     root = envs / board / "aarch64-conda-linux-gnu/sysroot"
-    # onnxruntime crashes on the host's x86 /proc/cpuinfo, and qemu looks below `root` first.
-    (root / "proc").mkdir(exist_ok=True)
-    core = f"CPU implementer : 0x41\nCPU architecture: 8\nCPU part : {part}\n\n"
-    cores = (f"processor : {index}\n{core}" for index in range(os.cpu_count()))
-    (root / "proc/cpuinfo").write_text("".join(cores))
+    describe_cores(root, part, os.cpu_count(), os.cpu_count())
 
     def on_board(*arguments, python=programs / "python"):
         qemu = ["qemu-aarch64", "-L", root, "-r", release, "-cpu", cpu]
@@ -54,3 +61,13 @@ def test_from_wheels_to_a_result(board, envs, model, chip_files, assert_same_as_
     lines = on_board(programs / "sar-runtime", "infer", model, *paths, "--format=jsonl")
     results = map(json.loads, lines.splitlines())
     assert_same_as_here(paths, [(r["decision"], r["best_class"], r["score"]) for r in results])
+
+    describe_cores(root, part, present=8, online=4)  # as in a Jetson's low power modes
+    if board == "pi-bookworm":
+        on_board(programs / "sar-runtime", "check", model)
+        return
+    with pytest.raises(subprocess.CalledProcessError, match="SIGABRT"):
+        on_board("-c", "import sar_runtime, onnxruntime")
+    with pytest.raises(subprocess.CalledProcessError, match="status 1") as refused:
+        on_board(programs / "sar-runtime", "check", model)
+    assert "only 0-3 are online" in refused.value.output

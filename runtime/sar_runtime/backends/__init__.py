@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from sar_runtime.backends import fork
 from sar_runtime.backends.base import Backend, BackendSettings, default_threads, one_line
 from sar_runtime.backends.engine_cache import has_engine
-from sar_runtime.backends.nvidia import require_driver
+from sar_runtime.backends.nvidia_driver import name_unsupported_gpu, require_driver
+from sar_runtime.backends.offline_cores import require_safe_import
 from sar_runtime.errors import BackendError, ModelError, SarError, option
 from sar_runtime.model.runnable import Runnable
 
@@ -105,7 +106,7 @@ def _open(model: Runnable, name: str, settings: BackendSettings) -> Backend:
     try:
         backend = _start(model, name, settings)
         backend.name = name
-        backend.probe_error = model.check(backend.run)
+        backend.probe_error = model.check(backend.run, backend.sizes)
     # The libraries raise their own types, which have only Exception in common.
     except Exception as error:
         if backend is not None:
@@ -113,7 +114,9 @@ def _open(model: Runnable, name: str, settings: BackendSettings) -> Backend:
         if isinstance(error, ModelError):
             raise
         kind = type(error) if isinstance(error, BackendError) else BackendError
-        raise kind(f"cannot use {name}: {_cause(error, name)}") from error
+        device_id = settings.provider_options.get("device_id", "0")
+        cause = name_unsupported_gpu(_cause(error, name), device_id)
+        raise kind(f"cannot use {name}: {cause}") from error
     return backend
 
 
@@ -121,6 +124,8 @@ def _start(model: Runnable, name: str, settings: BackendSettings) -> Backend:
     row = BACKENDS.get(name, _Row("ort", "Provider"))
     if row.nvidia:
         require_driver()
+    if row.module.startswith("ort"):
+        require_safe_import()
     if on_device := _on_device(name, settings):
         fork.require_own_driver()
     start = getattr(importlib.import_module(f"{__name__}.{row.module}"), row.class_name)

@@ -82,9 +82,14 @@ def compare_backends(
         if not running and not report.failures:
             report.failures.append("no back end runs here")
         if running and chips is not None:
-            reference = stack.enter_context(Recognizer(model, "cpu", spin=False))
-            _count_changes(report, running, reference, chips)
-            _apply_budget(report, BUDGETS[precision].between_backends if budget is None else budget)
+            try:
+                reference = stack.enter_context(Recognizer(model, "cpu", spin=False))
+            except BackendError as error:
+                report.failures.append(f"no decisions were compared: {error}")
+            else:
+                _count_changes(report, running, reference, chips)
+                usual = BUDGETS[precision].between_backends
+                _apply_budget(report, usual if budget is None else budget)
     if clash := onnxruntime_clash(report.versions):
         report.failures.append(clash)
     return report

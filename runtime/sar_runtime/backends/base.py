@@ -67,7 +67,7 @@ class Backend(ABC):
 
     def __init__(self, model: Runnable, sizes: Sequence[int] = ()) -> None:
         """`sizes` are the only batch sizes that `_run` gets, smallest first. Empty means any."""
-        self._sizes = (model.batch,) if model.batch else tuple(sizes)
+        self.sizes = (model.batch,) if model.batch else tuple(sizes)
         self._chip_shape = model.shape
         self._lock = threading.Lock()
         self._closed = False
@@ -82,7 +82,7 @@ class Backend(ABC):
         with _NO_LOCK if self.concurrent else self._lock:
             self._require_open()
             try:
-                if not self._sizes or count in self._sizes:
+                if not self.sizes or count in self.sizes:
                     return self._run(chips, outputs)
                 return self._run_in_pieces(chips, outputs)
             except SarError:
@@ -142,9 +142,9 @@ class Backend(ABC):
     def _pieces(self, chips: Floats) -> list[Floats]:
         """The chips in batches of the allowed sizes. The last is padded with its last chip."""
         pieces = []
-        for start in range(0, len(chips), self._sizes[-1]):
-            piece = chips[start : start + self._sizes[-1]]
-            size = next(size for size in self._sizes if size >= len(piece))
+        for start in range(0, len(chips), self.sizes[-1]):
+            piece = chips[start : start + self.sizes[-1]]
+            size = next(size for size in self.sizes if size >= len(piece))
             pieces.append(piece if len(piece) == size else piece.take(range(size), 0, mode="clip"))
         return pieces
 

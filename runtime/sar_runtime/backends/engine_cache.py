@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from sar_runtime.model.file import graph_hash
 from sar_runtime.model.runnable import Runnable
 from sar_runtime.writing.atomic import require_writable, write_atomically
 
@@ -21,7 +22,7 @@ def cache_folder(chosen: Path | None) -> Path:
 
 def has_engine(model: Runnable, chosen: Path | None) -> bool:
     """Whether the model has an engine for any GPU: known without loading TensorRT."""
-    return any(cache_folder(chosen).glob(f"{model.hash}-*.engine"))
+    return any(cache_folder(chosen).glob(f"{graph_hash(model.content)}-*.engine"))
 
 
 class CacheFile:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sar_runtime.backends.base import Backend, BackendSettings
+from sar_runtime.backends.nvidia_driver import require_driver
 from sar_runtime.chips import Floats
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
@@ -21,15 +22,6 @@ from sar_runtime.model.runnable import Runnable
 
 Launch = Callable[[], object]
 """Puts work on the GPU's stream, and need not wait for it."""
-
-
-def require_driver() -> None:
-    """Raise if there is no driver. Quick, and needed first: TensorRT crashes without one."""
-    library = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-    try:
-        ctypes.CDLL(library)
-    except OSError as error:
-        raise BackendError(f"there is no NVIDIA driver ({library} does not load)") from error
 
 
 def batch_sizes(model: Runnable) -> tuple[int, ...]:
@@ -70,6 +62,11 @@ class Gpu:
     def activate(self) -> None:
         """Make this the calling thread's device."""
         _call(self._cu.cuCtxSetCurrent, self._context)
+
+    def ignore_other_captures(self) -> None:
+        """Let the calling thread work on while another captures a graph in CUDA's global mode."""
+        mode = self._cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        _call(self._cu.cuThreadExchangeStreamCaptureMode, mode)
 
     def allocate(self, shape: Sequence[int]) -> Buffer:
         count = math.prod(shape)
@@ -148,7 +145,7 @@ class GpuBackend(Backend):
 
     @abstractmethod
     def _load(self, model: Runnable, settings: BackendSettings) -> None:
-        """Set `device`, and fill `_slots` with buffers and a launch for each of `_sizes`."""
+        """Set `device`, and fill `_slots` with buffers and a launch for each of `sizes`."""
 
     def _allocate(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, Buffer]:
         buffers = {name: self._gpu.allocate(shape) for name, shape in shapes.items()}

@@ -3,15 +3,13 @@
 import contextlib
 import functools
 import io
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnxruntime
 
 from sar_runtime.backends.base import Backend, BackendSettings
-from sar_runtime.backends.engine_cache import cache_folder
-from sar_runtime.backends.nvidia import require_driver
+from sar_runtime.backends.nvidia_driver import require_cuda, require_driver
 from sar_runtime.backends.saturation import saturates_here
 from sar_runtime.chips import Floats
 from sar_runtime.description import INPUT
@@ -19,9 +17,13 @@ from sar_runtime.errors import BackendError
 from sar_runtime.model.runnable import Runnable
 
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
-CUDA_DEFAULTS = {"use_tf32": "0"}
 VERSION = f"onnxruntime {onnxruntime.__version__}"
 _FATAL = 4
+
+
+def cuda_defaults(model: Runnable) -> dict[str, str]:
+    """Without TF32 the provider's convolutions use no tensor cores at all, not even for FP16."""
+    return {"use_tf32": "0"} if model.precision == "fp32" else {}
 
 
 def session_options(settings: BackendSettings, exact: bool = False) -> Any:
@@ -58,6 +60,8 @@ def require_provider(provider: str) -> None:
         raise BackendError(f"{VERSION} has no {provider}, only {', '.join(available)}")
     if provider in (CUDA, TENSORRT):
         require_driver()
+        if built_on := getattr(onnxruntime, "cuda_version", ""):
+            require_cuda(int(built_on.partition(".")[0]), VERSION)
         # preload_dlls reports a missing library only by printing.
         with contextlib.redirect_stdout(io.StringIO()) as report:
             onnxruntime.preload_dlls()
@@ -111,15 +115,14 @@ class Provider(_Session):
         require_provider(provider)
         chain = {provider: dict(settings.provider_options)}
         if provider == CUDA:
-            chain[CUDA] = CUDA_DEFAULTS | chain[CUDA]
+            chain[CUDA] = cuda_defaults(model) | chain[CUDA]
         elif provider == TENSORRT:
-            # This provider has no option for TF32, and its cache ignores the weights.
-            os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
-            folder = cache_folder(settings.cache) / f"{model.hash}-{onnxruntime.__version__}"
-            folder.mkdir(parents=True, exist_ok=True)
-            cache = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(folder)}
-            chain[TENSORRT] = cache | chain[TENSORRT]
-            chain[CUDA] = CUDA_DEFAULTS | {"device_id": chain[TENSORRT].get("device_id", "0")}
+            from sar_runtime.backends.ort_tensorrt import prepare
+
+            chain[TENSORRT] = prepare(model, settings)
+            chain[CUDA] = cuda_defaults(model) | {
+                "device_id": chain[TENSORRT].get("device_id", "0")
+            }
         options = session_options(settings, provider == CPU and _saturates(model))
         session = open_session(model, options, provider, chain)
         note = "" if provider == CPU else placement(session)

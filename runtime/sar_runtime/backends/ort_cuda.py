@@ -1,6 +1,7 @@
 """onnxruntime's CUDA provider, on our stream and buffers, replaying CUDA graphs."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import onnxruntime
 from sar_runtime.backends import ort
 from sar_runtime.backends.base import BackendSettings
 from sar_runtime.backends.nvidia import GpuBackend
+from sar_runtime.backends.own_thread import OwnThread
+from sar_runtime.chips import Floats
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
 from sar_runtime.model.runnable import Runnable
@@ -16,8 +19,8 @@ from sar_runtime.model.runnable import Runnable
 _NO_GRAPH = -1
 
 
-def provider_options(stream: int) -> dict[str, str]:
-    return ort.CUDA_DEFAULTS | {"user_compute_stream": str(stream), "enable_cuda_graph": "1"}
+def provider_options(model: Runnable, stream: int) -> dict[str, str]:
+    return ort.cuda_defaults(model) | {"user_compute_stream": str(stream), "enable_cuda_graph": "1"}
 
 
 def run_options(graph: int) -> Any:
@@ -27,9 +30,33 @@ def run_options(graph: int) -> Any:
 
 
 class Cuda(GpuBackend):
+    """onnxruntime captures the graphs again for each calling thread, and never frees them.
+
+    So one thread makes every call.
+    """
+
+    def __init__(self, model: Runnable, settings: BackendSettings) -> None:
+        self._thread = OwnThread("cuda")
+        try:
+            self._thread.call(super().__init__, model, settings)
+        except BaseException:
+            self._thread.stop()
+            raise
+
+    def _run(self, chips: Floats, outputs: Sequence[str], compute: bool = True) -> list[Floats]:
+        return self._thread.call(super()._run, chips, outputs, compute)
+
+    def _release(self) -> None:
+        try:
+            self._thread.call(super()._release)
+        finally:
+            self._thread.stop()
+
     def _load(self, model: Runnable, settings: BackendSettings) -> None:
+        # A scan opens the finder, which captures, while other threads may be running this one.
+        self._gpu.ignore_other_captures()
         ort.require_provider(ort.CUDA)
-        options = provider_options(int(self._gpu.stream)) | dict(settings.provider_options)
+        options = provider_options(model, int(self._gpu.stream)) | dict(settings.provider_options)
 
         def open_session() -> Any:
             shared = ort.session_options(settings)
@@ -48,7 +75,8 @@ class Cuda(GpuBackend):
         self.device = f"{self._gpu.name}, {ort.VERSION}, {graphs}{ort.placement(session)}"
 
         names = [output.name for output in session.get_outputs()]
-        for size in self._sizes:
+        # A larger batch makes Gemm move its buffer of ones, whose address earlier graphs hold.
+        for size in reversed(self.sizes):
             chips = np.ones((size, *self._chip_shape), np.float32)
             answers = session.run(names, {INPUT: chips}, run_options(_NO_GRAPH))
             shapes = {name: answer.shape for name, answer in zip(names, answers, strict=True)}

@@ -65,10 +65,10 @@ class OpenVino(Backend):
                     graph.remove_result(result)
             return core.compile_model(graph, device, config | chosen).create_infer_request()
 
-        self._general = request(self._sizes[0] if self._sizes else -1, model.outputs)
+        self._general = request(self.sizes[0] if self.sizes else -1, model.outputs)
         # Static shapes compile to faster code, and OpenVINO computes every output that a graph
         # has. So beside a dynamic graph, one chip's decision gets a graph of its own.
-        self._decision = self._general if self._sizes else request(1, model.probed)
+        self._decision = self._general if self.sizes else request(1, model.probed)
         # `infer` converts and copies every output. Views of the request's tensors cost nothing.
         self._input = self._decision.get_input_tensor().data
         self._outputs = {name: self._decision.get_tensor(name).data for name in model.probed}

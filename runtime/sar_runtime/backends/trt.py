@@ -8,10 +8,13 @@ import tensorrt as trt
 
 from sar_runtime.backends.base import BackendSettings
 from sar_runtime.backends.nvidia import GpuBackend
-from sar_runtime.backends.trt_build import build_engine, engine_entry, logger
+from sar_runtime.backends.nvidia_driver import require_cuda
+from sar_runtime.backends.trt_build import build_engine, engine_entry
+from sar_runtime.backends.trt_log import create, failure
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
 from sar_runtime.model.runnable import Runnable
+from sar_runtime.versions import versions
 
 _log = logging.getLogger(__name__)
 OLDEST = (10, 3)
@@ -22,11 +25,14 @@ class TensorRt(GpuBackend):
         settings.only_options("device_id")
         if tuple(map(int, trt.__version__.split(".")[:2])) < OLDEST:
             raise BackendError(f"it needs TensorRT 10.3 or later, and this is {trt.__version__}")
+        # pip takes the build for CUDA 13 whatever the driver is.
+        if versions("tensorrt-cu13-libs") and not versions("tensorrt-cu12-libs"):
+            require_cuda(13, f"TensorRT {trt.__version__}")
         engine = self._engine(model, settings)
         stream = int(self._gpu.stream)
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
         graphs = "CUDA graphs"
-        for index, size in enumerate(self._sizes):
+        for index, size in enumerate(self.sizes):
             # A graph holds its context's shapes and memory, so each size has its own context.
             context = _require(engine.create_execution_context(), "create a context")
             self._users.append(context)
@@ -43,7 +49,7 @@ class TensorRt(GpuBackend):
         self.device = f"{self._gpu.name}, TensorRT {trt.__version__}, {graphs}"
 
     def _engine(self, model: Runnable, settings: BackendSettings) -> Any:
-        runtime = trt.Runtime(logger(trt))
+        runtime = create(trt, trt.Runtime)
         self._users.append(runtime)
         gpu = self._gpu.name
         entry = engine_entry(trt, model, gpu, settings.cache)
@@ -65,7 +71,6 @@ def _enqueue(context: Any, stream: int) -> None:
 
 
 def _require(result: Any, action: str) -> Any:
-    """TensorRT reports a failure as False or None."""
     if result is None or result is False:
-        raise BackendError(f"TensorRT could not {action}")
+        raise failure(action)
     return result

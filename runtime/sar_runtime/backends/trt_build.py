@@ -1,24 +1,19 @@
 """Build a TensorRT engine from the ONNX file: one path for TensorRT 10.3 to 11."""
 
-import functools
 from pathlib import Path
 from typing import Any
 
 from sar_runtime.backends.engine_cache import CacheFile
 from sar_runtime.backends.nvidia import batch_sizes
+from sar_runtime.backends.trt_log import create, errors, failure, logger
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
+from sar_runtime.model.file import graph_hash
 from sar_runtime.model.runnable import Runnable
 
 
-@functools.cache
-def logger(trt: Any) -> Any:
-    """TensorRT keeps the first logger that it gets for the life of the process."""
-    return trt.Logger(trt.Logger.ERROR)
-
-
 def engine_entry(trt: Any, model: Runnable, gpu: str, cache: Path | None) -> CacheFile:
-    return CacheFile(cache, "engine", model.hash, gpu, trt.__version__)
+    return CacheFile(cache, "engine", graph_hash(model.content), gpu, trt.__version__)
 
 
 def build_engine(
@@ -27,7 +22,7 @@ def build_engine(
     """Build with the module `trt` on the current GPU, named `gpu`, and store the engine."""
     entry = engine_entry(trt, model, gpu, cache)
     entry.prepare()
-    builder = trt.Builder(logger(trt))
+    builder = create(trt, trt.Builder)
     # Strong typing takes each layer's precision from the graph.
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger(trt))
@@ -51,9 +46,10 @@ def build_engine(
         timings = config.create_timing_cache(b"")
         config.set_timing_cache(timings, False)
 
+    errors.clear()  # Those of a stale engine or timing cache are no reason for what follows.
     built = builder.build_serialized_network(network, config)
     if built is None:
-        raise BackendError("TensorRT could not build the engine, for the reason that it logged")
+        raise failure("build the engine")
     plan = bytes(built)
     entry.write(plan)
     timing_entry.write(bytes(timings.serialize()))

@@ -3,11 +3,11 @@
 import base64
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sar_runtime.description import METADATA_KEY, Description
+from sar_runtime.description import METADATA_KEY, Description, Precision
 from sar_runtime.errors import ModelError, option
 from sar_runtime.model.finder import FinderFile
 from sar_runtime.model.probes import PROBED_OUTPUTS, check_probes
@@ -17,7 +17,7 @@ CHECKSUM_KEY = "sar_edge_sha256"
 FINDER_KEY = "sar_edge_finder"
 """The metadata entry that holds the finder: Base64 of an ONNX model of its own."""
 # Field numbers in ONNX's ModelProto and StringStringEntryProto.
-_GRAPH, _METADATA_PROPS, _KEY, _VALUE = 7, 14, 1, 2
+_GRAPH, _OPSET_IMPORT, _METADATA_PROPS, _KEY, _VALUE = 7, 8, 14, 1, 2
 _PROTOBUF_LIMIT = 2**31
 
 
@@ -48,8 +48,12 @@ class ModelFile:
     def saturates(self) -> bool:
         return self.description.saturates
 
-    def check(self, run: Run) -> float | None:
-        return check_probes(self.description, run)
+    @property
+    def precision(self) -> Precision:
+        return self.description.precision
+
+    def check(self, run: Run, sizes: Sequence[int] = ()) -> float | None:
+        return check_probes(self.description, run, sizes)
 
     def finder(self) -> FinderFile:
         """Raises ModelError, with advice, if the model has none."""
@@ -100,6 +104,15 @@ def checksum(content: bytes, metadata: Mapping[str, str]) -> str:
     for key in (METADATA_KEY, FINDER_KEY):
         digest.update(metadata.get(key, "").encode())
     return digest.hexdigest()
+
+
+def graph_hash(content: bytes) -> str:
+    """A short hash of what an engine is built from. A new threshold leaves it as it is."""
+    digest = hashlib.sha256()
+    for number in (_GRAPH, _OPSET_IMPORT):
+        for part in _fields(memoryview(content), number):
+            digest.update(part)
+    return digest.hexdigest()[:12]
 
 
 def read_metadata(content: bytes) -> dict[str, str]:

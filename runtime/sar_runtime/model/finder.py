@@ -5,13 +5,15 @@ chips are. Fill no-data, and what lies beyond the scene, with the mean of the gr
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from sar_runtime.chips import Floats
-from sar_runtime.description import FinderSpec
+from sar_runtime.description import FinderSpec, Precision
 from sar_runtime.errors import ModelError
 from sar_runtime.model.probes import require_agreement
 from sar_runtime.model.runnable import Run
@@ -36,6 +38,7 @@ class FinderFile:
     batch = 1
     outputs = probed = OUTPUTS
     saturates = False
+    precision: ClassVar[Precision] = "fp32"
 
     @cached_property
     def hash(self) -> str:
@@ -56,14 +59,14 @@ class FinderFile:
         logarithm = np.log(objectness + _FLOOR)
         return {OBJECTNESS: tuple(logarithm.tolist()), OFFSET: tuple(offset.tolist())}
 
-    def check(self, run: Run) -> float:
+    def check(self, run: Run, sizes: Sequence[int] = ()) -> float:
         gaps = {}
         for name, got in self.answer_probes(run).items():
             expected = self.spec.probes.get(name, ())
             if len(expected) != len(got):
                 raise ModelError("the probes of the model's finder are damaged")
             gaps[f"the finder's {name}"] = np.subtract(got, expected), max(1, *map(abs, expected))
-        return require_agreement(gaps, "fp32")
+        return require_agreement(gaps, self.precision)
 
 
 def probe_tile(spec: FinderSpec) -> Floats:

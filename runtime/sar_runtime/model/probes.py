@@ -1,7 +1,7 @@
 """Synthetic chips with known answers, which show that a back end computes the model's graph."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,16 +35,17 @@ def make_probes(chips: NDArray[np.uint8], run: Run) -> Probes:
     )
 
 
-def check_probes(description: Description, run: Run) -> float | None:
-    """The largest relative error of `run` on the probes. Raises ProbeError past the tolerance."""
+def check_probes(description: Description, run: Run, sizes: Sequence[int] = ()) -> float | None:
+    """As `Runnable.check`, for a classifier."""
     if description.probes is None:
         return None
     chips, logits, summary = _unpack(description.probes, description)
     # A back end may have other kernels for one chip than for many, so the first runs both ways.
-    rows = [0, *range(len(chips))]
-    got_logits, got_summary = map(
-        np.concatenate, zip(run(chips[:1], PROBED_OUTPUTS), run(chips, PROBED_OUTPUTS), strict=True)
-    )
+    # That reaches the smallest prepared size too. The probes take turns to fill the others.
+    batches = [np.arange(count) % len(chips) for count in (1, len(chips), *sizes[1:])]
+    answers = [run(chips[batch], PROBED_OUTPUTS) for batch in batches]
+    got_logits, got_summary = map(np.concatenate, zip(*answers, strict=True))
+    rows = np.concatenate(batches)
     logits, summary = logits[rows], summary[rows]
     # In a near tie the best class may change, so it is judged by the logit that it should have.
     named = got_summary[:, :1] == np.arange(logits.shape[1])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from sar_runtime.chips import Floats
+from sar_runtime.description import Precision
 
 Run = Callable[[Floats, Sequence[str]], list[Floats]]
 
@@ -34,5 +35,11 @@ class Runnable(Protocol):
     @property
     def saturates(self) -> bool: ...
 
-    def check(self, run: Run) -> float | None:
-        """The largest relative error of `run` on the probes. Raises ProbeError if too large."""
+    @property
+    def precision(self) -> Precision: ...
+
+    def check(self, run: Run, sizes: Sequence[int] = ()) -> float | None:
+        """The largest relative error of `run` on the probes. Raises ProbeError if too large.
+
+        `sizes` are the batch sizes that it has prepared, smallest first. Each is tried.
+        """

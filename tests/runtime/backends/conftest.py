@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from sar_runtime.backends import BACKENDS, open_backend
-from sar_runtime.backends.nvidia import require_driver
+from sar_runtime.backends.nvidia_driver import require_driver
 from sar_runtime.chips import ReadOptions, find_files, load_chips
 from sar_runtime.errors import BackendError
 from sar_runtime.model.file import ModelFile
@@ -26,9 +26,10 @@ NOT_HERE = ("no NVIDIA driver", "NO_DEVICE", "is not installed", "finds no", "ha
 
 @pytest.fixture(scope="session", autouse=True)
 def engine_cache(tmp_path_factory):
-    """Keep the tests' engines out of the user's cache."""
+    """Keep the tests' engines out of the user's cache. .ci/gpu names a folder, to use them again."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SAR_EDGE_CACHE", str(tmp_path_factory.mktemp("engines")))
+        chosen = os.environ.get("SAR_EDGE_TEST_CACHE")
+        patch.setenv("SAR_EDGE_CACHE", chosen or str(tmp_path_factory.mktemp("engines")))
         yield
 
 
@@ -145,7 +146,8 @@ def hollow_library():
     def make(path, user, prefixes):
         undefined = subprocess.check_output(["nm", "-Du", user], text=True)
         names = re.findall(rf" U ((?:{prefixes})[A-Z]\w+)\n", undefined)
-        source = "".join(f"int {name}(void) {{ return 100; }}\n" for name in names)
+        names += ["cuDriverGetVersion"] * (path.name == "libcuda.so.1")
+        source = "".join(f"int {name}(void) {{ return 100; }}\n" for name in set(names))
         command = ["cc", "-shared", "-xc", "-", f"-Wl,-soname,{path.name}", "-o", path]
         subprocess.run(command, input=source, text=True, check=True)
 

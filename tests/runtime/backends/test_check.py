@@ -110,6 +110,13 @@ def test_invalid_chips_are_never_counted_as_agreeing(model, demo, tmp_path):
     assert (report["chips"], report["invalid"]) == (1, 1)
 
 
+def test_without_the_cpu_the_others_are_still_reported(model, demo, monkeypatch):
+    monkeypatch.setitem(BACKENDS, "cpu", BACKENDS["cpu"]._replace(module="nonesuch"))
+    done = run(model, demo / "chips/test", "--backend=CPUExecutionProvider", "--json", code=1)
+    assert json.loads(done.stdout)["backends"][0]["status"] == "ok"
+    assert "no decisions were compared: cannot use cpu" in done.stderr
+
+
 def test_two_onnxruntimes_fail(model, tmp_path, monkeypatch):
     for name in ("onnxruntime", "onnxruntime_gpu"):
         (tmp_path / f"{name}-1.0.dist-info").mkdir()

@@ -12,6 +12,7 @@ from sar_runtime import backends
 from sar_runtime.backends import default_threads, open_backend
 from sar_runtime.cli.options import backend_options
 from sar_runtime.errors import BackendError, SarError
+from sar_runtime.model.file import graph_hash
 
 
 def in_new_process(model, name, home):
@@ -61,7 +62,7 @@ def test_onnxruntimes_own_move_to_the_cpu_is_refused(no_driver, export, provider
 
 def test_auto_says_why_it_passed_a_gpu_over(no_driver, export, monkeypatch, tmp_path):
     monkeypatch.setattr(backends, "require_driver", lambda: None)
-    (tmp_path / f"{export().hash}-a-gpu.engine").touch()
+    (tmp_path / f"{graph_hash(export().content)}-a-gpu.engine").touch()
     with open_backend(export(), cache=tmp_path) as backend:
         assert backend.name == "cpu"
         assert 0 < backend.device.index("use tensorrt") < backend.device.index("use cuda")

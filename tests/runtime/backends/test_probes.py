@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from sar_runtime.backends import open_backend
+from sar_runtime.backends import Backend, open_backend
 from sar_runtime.errors import ModelError
 from sar_runtime.model.probes import ProbeError, check_probes, make_probes
 
@@ -41,6 +41,14 @@ def test_a_wrong_back_end_fails_at_every_precision(export, precision, fault):
     model = export(precision)
     with open_backend(model, "cpu", 1) as backend, pytest.raises(ProbeError, match="is off by"):
         check_probes(model.description, lambda *call: FAULTS[fault](backend.run, *call))
+
+
+@pytest.mark.parametrize("kind", ["fp32", "batch4"])
+def test_the_cpu_starts_with_two_small_runs(export, kind, monkeypatch):
+    counts, real = [], Backend.run
+    monkeypatch.setattr(Backend, "run", lambda *call: counts.append(len(call[1])) or real(*call))
+    open_backend(export(kind), "cpu", 1).close()
+    assert counts == [1, 4]
 
 
 def test_real_bfloat16_fails_the_fp32_probes(start, export):

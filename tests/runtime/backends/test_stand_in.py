@@ -1,4 +1,4 @@
-"""Run the GPU tests of `tensorrt` on stand-ins, so that a slip in our Python shows with no GPU."""
+"""Run the GPU tests on stand-ins, so that a slip in our Python shows with no GPU."""
 
 import importlib.util
 import os
@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 STAND_IN = Path(__file__).with_name("stand_in")
-TESTS = ["test_contract.py", "test_gpu.py", "stand_in/accounts.py", "-k", "tensorrt or accounts"]
+TESTS = ["test_contract.py", "test_finder.py", "test_gpu.py", "stand_in/accounts.py"]
+TESTS += ["-k", "tensorrt or cuda or accounts", "-p", "cuda_provider"]
 
 
 @pytest.fixture
@@ -17,7 +18,8 @@ def stand_ins(no_driver, tmp_path):
     pytest.importorskip("cuda.bindings")
     library = ["-Wl,-soname,libcuda.so.1", "-o", tmp_path / "libcuda.so.1"]
     subprocess.run(["cc", "-shared", "-fPIC", STAND_IN / "driver.c", *library], check=True)
-    return {"LD_LIBRARY_PATH": str(tmp_path), "PYTHONPATH": str(STAND_IN)}
+    path = os.pathsep.join(filter(None, [str(STAND_IN), os.environ.get("PYTHONPATH")]))
+    return {"LD_LIBRARY_PATH": str(tmp_path), "PYTHONPATH": path}
 
 
 def test_buffers_stream_graphs_and_cache(run_suite, stand_ins):
@@ -39,10 +41,11 @@ def test_the_real_cuda_provider_takes_our_options(no_driver, hollow_library, mod
         import sys
         from sar_runtime.backends import ort, ort_cuda, open_backend
         from sar_runtime.model.file import ModelFile
-        ours = ort_cuda.provider_options(stream=1234)
+        model = ModelFile.open(sys.argv[1])
+        ours = ort_cuda.provider_options(model, stream=1234)
         for options in (ours, ours | {"use_tf33": "0"}):
             try:
-                open_backend(ModelFile.open(sys.argv[1]), ort.CUDA, provider_options=options)
+                open_backend(model, ort.CUDA, provider_options=options)
             except Exception as error:
                 print(error)
     """

@@ -9,12 +9,15 @@ from pathlib import Path
 import pytest
 
 from sar_runtime import backends
+from sar_runtime.backends import trt_build
 from sar_runtime.backends.engine_cache import CacheFile, has_engine
 from sar_runtime.backends.trt_build import build_engine, engine_entry
 from sar_runtime.errors import BackendError, SarError
+from sar_runtime.model.file import ModelFile
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Timing cache operations are no-ops")
-SOURCES = [Path(backends.__file__).with_name(name) for name in ("trt.py", "trt_build.py")]
+_USERS = ("trt.py", "trt_build.py", "trt_log.py", "ort_tensorrt.py")
+SOURCES = [Path(backends.__file__).with_name(name) for name in _USERS]
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +74,23 @@ def test_a_graph_that_does_not_parse_leaves_no_engine(rtx, export, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_its_errors_reach_the_caller_and_never_stdout(rtx, export, tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr(trt_build, "INPUT", "nonesuch")
+    with pytest.raises(BackendError, match=r"could not build the engine: .*profile"):
+        build_engine(rtx, export(), "A GPU", tmp_path)
+    assert capfd.readouterr().out == ""
+
+
+def test_a_new_threshold_keeps_the_engine(rtx, cli, demo, export, model, tmp_path):
+    moved = tmp_path / "moved.onnx"
+    cli("sar-calib", "threshold", model, demo / "chips/test", "--keep", 0.8, "-o", moved)
+    other = ModelFile.open(moved)
+    assert other.hash != export().hash
+    engine_entry(rtx, export(), "A GPU", tmp_path).write(b"an engine")
+    assert has_engine(other, tmp_path)
+    assert engine_entry(rtx, other, "A GPU", tmp_path).read() == b"an engine"
+
+
 def test_an_unusable_cache_fails_before_the_build(rtx, configs, export, tmp_path):
     engine_entry(rtx, export(), "A GPU", tmp_path).path.mkdir()
     with pytest.raises(SarError, match="cannot write"):
@@ -78,7 +98,7 @@ def test_an_unusable_cache_fails_before_the_build(rtx, configs, export, tmp_path
     assert not configs
 
 
-def test_an_engine_is_keyed_by_model_gpu_and_version(rtx, export, tmp_path, monkeypatch):
+def test_an_engine_is_keyed_by_graph_gpu_and_version(rtx, export, tmp_path, monkeypatch):
     def path(kind="fp32", gpu="A GPU"):
         return engine_entry(rtx, export(kind), gpu, tmp_path).path
 

@@ -31,6 +31,11 @@ int cuInit(unsigned flags) { return OK; }
 int cuDriverGetVersion(int *version) { *version = 12060; return OK; }
 int cuDeviceGet(int *device, int index) { *device = index; return index ? INVALID_DEVICE : OK; }
 int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Stand-in GPU"); return OK; }
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+  *value = attribute == 75 ? 7 : attribute == 76 ? 2 : -1;
+  return OK;
+}
+int cuThreadExchangeStreamCaptureMode(int *mode) { *mode = 0; return OK; }
 int cuDevicePrimaryCtxRetain(void **context, int device) { *context = &live; live++; return OK; }
 int cuDevicePrimaryCtxRelease(int device) { live--; return OK; }
 int cuCtxSetCurrent(void *context) { current = context; return OK; }

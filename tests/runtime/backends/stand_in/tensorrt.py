@@ -5,6 +5,7 @@ names and arguments used here against NVIDIA's bindings.
 """
 
 import ctypes
+import os
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -13,11 +14,18 @@ import onnxruntime
 
 __version__ = "10.3.0"
 driver = ctypes.CDLL("libcuda.so.1")
-Logger, BuilderFlag, MemoryPoolType = MagicMock(), MagicMock(), MagicMock()
+BuilderFlag, MemoryPoolType = MagicMock(), MagicMock()
 NetworkDefinitionCreationFlag = SimpleNamespace(STRONGLY_TYPED=1)
 
 
+class ILogger:
+    ERROR = 1
+
+
 def Builder(logger):
+    if failure := os.environ.get("STAND_IN_FAILURE"):
+        logger.log(ILogger.ERROR, failure)
+        raise TypeError("pybind11::init(): factory function returned nullptr")
     builder = MagicMock()
     builder.create_builder_config().create_timing_cache().serialize.return_value = b"timings"
     builder.build_serialized_network = lambda network, config: network.content
@@ -59,6 +67,8 @@ class ModelParts:
         answers = self.session.run(None, {"chip": self.tensors["chip"]})
         for name, answer in zip(self.names[1:], answers, strict=True):
             self.tensors[name][:] = answer
+        if os.environ.get("STAND_IN_WRONG_SIZE") == str(len(answer)):
+            self.tensors["logits"][-1] = 0
 
     def set_optimization_profile_async(self, index, stream):
         return True
