@@ -26,7 +26,7 @@ NOT_HERE = ("no NVIDIA driver", "NO_DEVICE", "is not installed", "finds no", "ha
 
 @pytest.fixture(scope="session", autouse=True)
 def engine_cache(tmp_path_factory):
-    """Keep the tests' engines out of the user's cache. .ci/gpu names a folder, to use them again."""
+    """Keep the tests' engines out of the user's cache. .ci/gpu names a folder to share."""
     with pytest.MonkeyPatch.context() as patch:
         chosen = os.environ.get("SAR_EDGE_TEST_CACHE")
         patch.setenv("SAR_EDGE_CACHE", chosen or str(tmp_path_factory.mktemp("engines")))
