@@ -143,11 +143,11 @@ def run_suite(all_exports):
 def hollow_library():
     """Make a library with the functions that `user` links, each returning CUDA's "no device"."""
 
-    def make(path, user, prefixes):
+    def make(path, user, prefixes, body="return 100;"):
         undefined = subprocess.check_output(["nm", "-Du", user], text=True)
         names = re.findall(rf" U ((?:{prefixes})[A-Z]\w+)\n", undefined)
         names += ["cuDriverGetVersion"] * (path.name == "libcuda.so.1")
-        source = "".join(f"int {name}(void) {{ return 100; }}\n" for name in set(names))
+        source = "".join(f"int {name}(void) {{ {body} }}\n" for name in set(names))
         command = ["cc", "-shared", "-xc", "-", f"-Wl,-soname,{path.name}", "-o", path]
         subprocess.run(command, input=source, text=True, check=True)
 

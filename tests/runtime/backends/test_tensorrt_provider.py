@@ -20,22 +20,23 @@ def test_it_finds_the_libraries_of_pips_tensorrt(no_driver, hollow_library, mode
     pytest.importorskip("nvidia")
     hollow_library(tmp_path / "libcuda.so.1", PROVIDER.with_stem(PROVIDER.stem[:-8] + "cuda"), "cu")
 
-    def error():
+    def check():
         command = [Path(sys.executable).with_name("sar-runtime"), "check", model, "--backend"]
         path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
         variables = os.environ | {"LD_LIBRARY_PATH": str(tmp_path), "PYTHONPATH": path}
-        done = subprocess.run([*command, ort.TENSORRT], env=variables, capture_output=True)
-        return done.stderr.decode()
+        return subprocess.run([*command, ort.TENSORRT], env=variables, capture_output=True)
 
-    assert "it links TensorRT 10 (libnvinfer.so.10: " in error()
+    assert b"it links TensorRT 10 (libnvinfer.so.10: " in check().stderr
     package = tmp_path / "tensorrt_libs"
     package.mkdir()
     for library in ("nvinfer", "nvonnxparser"):
-        hollow_library(package / f"lib{library}.so.10", PROVIDER, "create|get|init")
+        hollow_library(
+            package / f"lib{library}.so.10", PROVIDER, "create|get", "__builtin__Exit(42);"
+        )
     (package / "__init__.py").write_text(
         "import ctypes, glob\nfor path in glob.glob(__path__[0] + '/*.so.*'): ctypes.CDLL(path)"
     )
-    assert "cudaSetDevice" in error(), "the provider loads, and then looks for a device"
+    assert check().returncode == 42, "the provider loads, and calls into them"
 
 
 @pytest.mark.parametrize(
