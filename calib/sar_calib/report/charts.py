@@ -73,7 +73,7 @@ def reliability(evaluation: Evaluation) -> str:
 
 
 def history(losses: Sequence[float]) -> str:
-    figure, axes = _chart("epoch", "training loss")
+    figure, axes = _chart("epoch", "training loss", width=6.6)
     marker = "o" if len(losses) < 30 else ""
     axes.plot(range(1, len(losses) + 1), losses, color=_KNOWN, marker=marker, markersize=3)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
