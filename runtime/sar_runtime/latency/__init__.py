@@ -75,7 +75,7 @@ def measure(plan: Plan, backend: str = "auto") -> Timing:
     start = time.perf_counter()
     with Recognizer(plan.model, backend, **settings) as recognizer:
         load = time.perf_counter() - start
-        with candidate_files(plan.inputs, recognizer.description.chip.size) as candidates:
+        with candidate_files(plan.inputs, recognizer.description.chip) as candidates:
             files, chips = sample_chips(candidates, recognizer)
             times = _time(recognizer.predict, chips, plan.seconds)
             return Timing(

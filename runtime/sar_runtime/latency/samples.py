@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from sar_runtime.chips import find_files
 from sar_runtime.chips.load import read_rasters
+from sar_runtime.chips.options import as_trained
+from sar_runtime.description import ChipSpec
 from sar_runtime.errors import SarError
 from sar_runtime.recognizer import Recognizer
 
@@ -20,23 +22,29 @@ _SAMPLE_BYTES = 2**25
 
 
 @contextmanager
-def candidate_files(inputs: Sequence[str], size: int) -> Iterator[Iterator[str]]:
-    """The user's files, or else JPEGs of a bright patch in speckle, at twice the input's side."""
+def candidate_files(inputs: Sequence[str], spec: ChipSpec) -> Iterator[Iterator[str]]:
+    """The user's files, or else JPEGs of a bright patch in speckle, at twice the input's side.
+
+    For a model of several bands they are arrays.
+    """
     if inputs:
         yield (file for path in inputs for file in find_files(path))
         return
     from PIL import Image
 
     random = np.random.default_rng(0)
-    side = max(size, min(2 * size, 1024))
+    side = max(spec.size, min(2 * spec.size, 1024))
     with TemporaryDirectory() as folder:
         for index in range(64):
-            amplitude = random.rayleigh(20, (side, side))
+            amplitude = random.rayleigh(20, (side, side, spec.bands))
             rows, columns = random.integers(1, side // 8, 2, endpoint=True)
             middle = side // 2
             amplitude[middle - rows : middle + rows, middle - columns : middle + columns] *= 5
             pixels = amplitude.clip(max=255).astype(np.uint8)
-            Image.fromarray(pixels).save(Path(folder, f"{index}.jpg"))
+            if spec.bands == 1:
+                Image.fromarray(pixels[..., 0]).save(Path(folder, f"{index}.jpg"))
+            else:
+                np.save(Path(folder, f"{index}.npy"), pixels)
         yield find_files(folder)
 
 
@@ -65,6 +73,8 @@ def sample_chips(
 
 
 def decode(path: str, recognizer: Recognizer) -> Iterator[NDArray[Any]]:
-    for _, raster in read_rasters(path, recognizer.options):
+    for _, raster in read_rasters(
+        path, as_trained(recognizer.options, recognizer.description.chip)
+    ):
         if not isinstance(raster, Exception):
             yield raster.pixels
