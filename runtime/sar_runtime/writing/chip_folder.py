@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from sar_runtime.chips import is_litter
+from sar_runtime.chips.layout import bands_last
 from sar_runtime.chips.readers import Raster
 from sar_runtime.chips.readers.tiff import chip_file
 from sar_runtime.description import ChipSpec, spacing_pair
@@ -71,7 +72,7 @@ class ChipFolder:
     def _raster(self, chip: "np.typing.NDArray[np.float32]") -> Raster:
         """It states what the model's input is, so no option is needed to read it."""
         spec = self._spec
-        cropped = spec.fit == "crop"
+        cropped, chip = spec.fit == "crop", bands_last(chip)
         return Raster(
             chip.astype(np.uint8) if spec.eight_bit else chip,
             None if spec.eight_bit else "amplitude",
