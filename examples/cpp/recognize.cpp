@@ -63,8 +63,8 @@ int main(int argc, char** argv) try {
   if (description.at("format_version") > 2)
     throw std::runtime_error("this example reads formats 1 and 2");
   if (!description.at("batch").is_null() || input.at("fit") != "crop" ||
-      input.at("scale") != "amplitude")
-    throw std::runtime_error("this example needs a dynamic batch, a crop and amplitude");
+      input.at("scale") != "amplitude" || input.value("bands", 1) != 1)
+    throw std::runtime_error("this example needs a dynamic batch, a crop and one amplitude band");
   // Format 1 lacks this field. Its INT8 weights overflow the fast kernels of x86 without VNNI.
   if (description.value("saturates", description.at("precision") == "int8")) {
     options.AddConfigEntry("session.x64quantprecision", "1");

@@ -142,8 +142,9 @@ def write_model(
     finder: Finder | None = None,
 ) -> ModelFile:
     """Trace, compare with PyTorch, convert, add the probes and the finder, and only then write."""
-    simulated = probe_chips(_COMPARED, calibrated.description.chip.size)
-    chips = simulated[:, None].astype(np.float32)
+    spec = calibrated.description.chip
+    simulated = probe_chips(_COMPARED, spec.size, spec.bands)
+    chips = simulated.reshape(-1, *spec.shape).astype(np.float32)
     if calibrator:
         step = -(-len(calibrator.training) // _COMPARED)
         chips = np.concatenate([chips, calibrator.training.chips[::step].numpy()])
@@ -154,7 +155,7 @@ def write_model(
             outputs = tuple(graph(torch.from_numpy(chips[:1])))
         description = _described(calibrated.description, list(others), outputs, options.batch)
         progress.advance()
-        model = stamp(to_onnx(graph, description.chip.size, outputs, options.batch), description)
+        model = stamp(to_onnx(graph, spec.shape, outputs, options.batch), description)
         progress.advance()
         with open_backend(model, "cpu") as backend:
             difference = compare(graph, backend, chips)

@@ -39,7 +39,8 @@ def make_finder(
 
 def with_finder(model: ModelFile, finder: Finder) -> ModelFile:
     """Trace it. Its probes hold PyTorch's answers, so opening it compares the two."""
-    file = FinderFile(to_onnx(finder.network, finder.spec.tile, OUTPUTS, 1), finder.spec)
+    file = FinderFile(b"", finder.spec)
+    file = replace(file, content=to_onnx(finder.network, file.shape, OUTPUTS, 1))
 
     @torch.no_grad()
     def in_torch(tile: Floats, _: Sequence[str]) -> list[Floats]:

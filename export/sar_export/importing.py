@@ -61,7 +61,7 @@ def export_module(
     """Calibrate and export any classifier whose last nn.Linear gives the logits.
 
     `blocks` are submodule paths in the order in which they run, or names mapped to such paths.
-    `normalise` turns N×1×H×W pixels, fitted as `spec` says, into the module's input. The module
+    `normalise` turns N×C×H×W pixels, fitted as `spec` says, into the module's input. The module
     is left on the CPU, in evaluation mode.
     """
     options = options or ExportOptions()
@@ -111,6 +111,7 @@ def export_weights(
         )
     blocks = BACKBONES[theirs.arch].blocks(theirs.module)
     normalise = GreyLevels(mean, std, theirs.channels)
+    spec = replace(spec, bands=theirs.channels)  # if the chips have as many, and else one
     return export_module(
         theirs.module, blocks, spec, normalise, origin, output, options, theirs.arch
     )

@@ -148,15 +148,19 @@ def focus(field: Field, rng: np.random.Generator) -> NDArray[np.uint8]:
     return grey
 
 
-def probe_chips(count: int, size: int) -> NDArray[np.uint8]:
-    """count×size×size chips of known and unknown vehicles in turn, the same on every call."""
+def probe_chips(count: int, size: int, bands: int = 1) -> NDArray[np.uint8]:
+    """count×size×size chips of known and unknown vehicles in turn, the same on every call.
+
+    With several bands they are count×bands×size×size, each weaker and with speckle of its own.
+    """
     rng = np.random.default_rng(0)
     vehicles = KNOWN + UNKNOWN
-    chips = np.empty((count, size, size), np.uint8)
+    chips = np.empty((count, bands, size, size), np.uint8)
     for index in range(count):
-        vehicle = vehicles[index * 4 % len(vehicles)]
-        chips[index] = simulate_chip(vehicle, rng.uniform(0, 2 * np.pi), rng, size)
-    return chips
+        vehicle, aspect = vehicles[index * 4 % len(vehicles)], rng.uniform(0, 2 * np.pi)
+        for band in range(bands):
+            chips[index, band] = simulate_chip(vehicle, aspect, rng, size) // (1 + band)
+    return chips if bands > 1 else chips[:, 0]
 
 
 def _blocks(

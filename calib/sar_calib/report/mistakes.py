@@ -80,9 +80,11 @@ def _thumbnail(chip: Chip, spec: ChipSpec, options: ReadOptions) -> str | None:
 
 
 def thumbnail(pixels: Floats) -> str:
-    """A data address of a picture of these amplitudes."""
+    """A data address of a picture of these amplitudes, H×W or C×H×W."""
     # The square root shows shadow and clutter beside the bright scatterers.
     root = np.sqrt(pixels.clip(0))
+    if root.ndim == 3:  # One stretch for all bands, so that their ratio shows as colour.
+        root = np.dstack(list(root[[0, 1, 2 % len(root)]]))
     grey = (root / (np.quantile(root, 0.998) or 1)).clip(0, 1) * 255
     image, content = Image.fromarray(grey.astype(np.uint8)), io.BytesIO()
     image.thumbnail(_THUMBNAIL)

@@ -68,7 +68,8 @@ def score_in_graph(
 def _enlarged(chip: Floats, factor: float) -> Floats:
     side = chip.shape[-1]
     index = ((np.arange(side) + 0.5 - side / 2) / factor + side / 2).astype(int)
-    return chip.take(index, 1).take(index, 2)
+    enlarged: Floats = chip.take(index, 1).take(index, 2)
+    return enlarged
 
 
 def _shuffled(chip: Floats, rng: np.random.Generator) -> Floats:

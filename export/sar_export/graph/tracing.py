@@ -17,9 +17,11 @@ from sar_runtime.errors import SarError
 _OPSET, _IR_VERSION = 18, 10
 
 
-def to_onnx(graph: torch.nn.Module, size: int, outputs: Sequence[str], batch: int | None) -> bytes:
-    """Trace a graph of size×size images, for a fixed batch or for any."""
-    example = torch.rand(batch or 2, 1, size, size)  # a batch of 1 would be frozen
+def to_onnx(
+    graph: torch.nn.Module, shape: Sequence[int], outputs: Sequence[str], batch: int | None
+) -> bytes:
+    """Trace a graph of C×H×W images, for a fixed batch or for any."""
+    example = torch.rand(batch or 2, *shape)  # a batch of 1 would be frozen
     try:
         with _quietly():
             program = torch.onnx.export(

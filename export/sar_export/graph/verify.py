@@ -14,7 +14,7 @@ TOLERANCE = 1e-3
 
 
 def compare(graph: Graph, backend: Backend, chips: Floats) -> float:
-    """The largest relative difference in any output, on N×1×H×W chips, alone and as a batch."""
+    """The largest relative difference in any output, on N×C×H×W chips, alone and as a batch."""
     with torch.no_grad():
         expected = {name: x.numpy() for name, x in graph(torch.from_numpy(chips)).items()}
     worst = 0.0

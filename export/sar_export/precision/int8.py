@@ -27,7 +27,7 @@ _FAINTEST = 1e-4
 
 
 def to_int8(trunk: Trunk, chips: Floats) -> None:
-    # With its one to three input channels, the first convolution is faster in FP32.
+    # With its one to four input channels, the first convolution is faster in FP32.
     nodes = [node for node in trunk.convolutions[1:] if _constants(node)]
     if not nodes:
         raise SarError("int8 leaves the first convolution alone, and there is no other: use fp32")

@@ -159,7 +159,9 @@ def model_bands(pixels: Pixels, options: ReadOptions) -> Pixels:
     if options.bands == 1:
         return one_band(pixels, options)
     _check_filled(pixels.shape)
-    pixels = paired(np.atleast_3d(pixels), options)
+    pixels = np.atleast_3d(pixels)
+    if pixels.shape[2] != options.bands:  # A chip that a scan saved is amplitude, also of I and Q.
+        pixels = paired(pixels, options)
     count = pixels.shape[2]
     if count == options.bands:
         return pixels

@@ -62,7 +62,7 @@ class ReadOptions:
         return 1
 
     def with_bands(self, bands: int) -> "ReadOptions":
-        return self if bands == self.bands else _WithBands(**vars(self) | {"bands": bands})
+        return self if bands == self.bands else replace(_WithBands(**vars(self)), bands=bands)
 
     def require_fit_for(self, spec: ChipSpec) -> None:
         """Refuse what this model could only ignore."""

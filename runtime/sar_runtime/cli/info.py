@@ -66,7 +66,9 @@ def _facts(file: ModelFile) -> list[tuple[str, str]]:
     files = [f"range direction {direction}", *["mirrored"] * chip.mirrored, *["I and Q"] * chip.iq]
     files += ["turned map grids as they are stored"] * (not chip.north_up)
     files += [f"{name} {value}" for name, value in told.items() if value]
-    levels = ", 8-bit only" * chip.eight_bit
+    levels = f", {chip.bands} bands" * (chip.bands > 1) + ", 8-bit only" * chip.eight_bit
+    levels += ", calibrated brightness" * chip.calibrated
+    files += [f"at least {chip.least_side} px a side"] * bool(chip.least_side)
     sure = f"with confidence {threshold.confidence:g}" if threshold.confidence else "on average"
     promise = f"keeps {threshold.keep * 100:g}% of known chips {sure}"
     derived = model.derived or ("nothing listed",)

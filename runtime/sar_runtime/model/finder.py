@@ -1,7 +1,7 @@
 """The finder: a second, small graph inside a model's file, which marks targets in a scene.
 
-It takes one tile, float32 1×1×tile×tile: amplitude at any gain, turned and resampled as the model's
-chips are. Fill no-data, and what lies beyond the scene, with the mean of the ground nearby.
+It takes one tile, float32 1×C×tile×tile: amplitude at any one gain, turned and resampled as the
+model's chips are. Fill no-data, and what lies beyond the scene, with the mean of the ground nearby.
 """
 
 import hashlib
@@ -67,11 +67,11 @@ class FinderFile:
 
 
 def probe_tile(spec: FinderSpec) -> Floats:
-    """1×1×tile×tile noise with bright patches, made of whole numbers and so the same anywhere."""
+    """1×C×tile×tile noise with bright patches, made of whole numbers and so the same anywhere."""
     rows, columns = np.indices((_PATTERN, _PATTERN), np.int64)
     noise = (rows * 7919 + columns * 104729) ** 2 % 251
     pattern = noise * np.where((rows // 5 % 7 == 3) & (columns // 9 % 4 == 1), 6, 1)
     pixels = np.arange(spec.tile) * 4 // spec.stride % _PATTERN
-    return (
-        np.asarray(pattern, np.float32).take(pixels, 0).take(pixels, 1).reshape(1, 1, -1, spec.tile)
-    )
+    # Each band has its own, so that a back end which mixes them up is caught.
+    patterns = np.array([np.roll(pattern, 11 * band, 1) for band in range(spec.bands)], np.float32)
+    return patterns.take(pixels, 1).take(pixels, 2)[None]

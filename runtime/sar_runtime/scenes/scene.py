@@ -9,7 +9,7 @@ from sar_runtime.chips import Floats, ReadOptions, fit_raster
 from sar_runtime.chips.amplitude import scene_amplitude
 from sar_runtime.chips.fit import check_levels
 from sar_runtime.chips.geometry import Stated, say_once, warp_for
-from sar_runtime.chips.layout import Pixels, check_type, one_band
+from sar_runtime.chips.layout import Pixels, check_type, model_bands
 from sar_runtime.chips.options import as_trained
 from sar_runtime.chips.readers.windows import Windows
 from sar_runtime.chips.warp import Shape
@@ -32,7 +32,9 @@ class Scene:
         self.pixel_bytes = middle.pixels.nbytes
         # A chip is cut from the band, and is as large as it has to be.
         self._spec, self._options = spec, replace(options, band=None, max_side=1 << 20)
-        self._bands = as_trained(options, spec) if middle.pixels.size > 1 else options
+        self._bands = as_trained(options, spec)
+        if middle.pixels.size == spec.bands == 1:  # Training's band is no demand on this.
+            self._bands = options
         self._stated = middle._replace(pixels=np.empty((0, 0)))
         self._scale = middle.scale or options.scale or spec.scale
         stated = Stated(middle.spacing, middle.direction, middle.mirrored, middle.north)
@@ -44,15 +46,18 @@ class Scene:
         self.chip_side = chip_side * max(self.warp.zooms)
         """Of what is judged, in the scene's pixels."""
         self.pixel_m2 = _pixel_area(stated, spec, options)
-        least = np.ceil(np.abs(self.warp._replace(rest=0.0).steps).sum(1) * chip_side / 2)
+        shortest = spec.least_side or chip_side / 2
+        least = np.ceil(np.abs(self.warp._replace(rest=0.0).steps).sum(1) * shortest)
         if (self.shape < least).any():
+            kind = "the least that is judged" if spec.least_side else "half of a chip"
             raise InvalidChipError(
                 f"{height}×{width} px is too small to scan: it must be at least "
-                f"{least[0]:.0f}×{least[1]:.0f} px, half of a chip"
+                f"{least[0]:.0f}×{least[1]:.0f} px, {kind}"
             )
 
     def band(self, pixels: Pixels) -> Pixels:
-        band = one_band(pixels, self._bands)
+        """H×W, or H×W×C for a model of several."""
+        band = model_bands(pixels, self._bands)
         if self._spec.eight_bit:
             check_levels(band, self._scale, self._spec)
         return band
@@ -62,7 +67,8 @@ class Scene:
         db_range = self._options.db_range or self._spec.db_range
         # A model of grey levels needs no range to judge them, and the finder makes do.
         levels = self._spec.eight_bit and self._scale == "db" and not db_range
-        return scene_amplitude(band, "amplitude" if levels else self._scale, db_range)
+        scale = "amplitude" if levels else self._scale
+        return scene_amplitude(band, scale, db_range, self._spec.calibrated)
 
     def around(self, row: float, column: float) -> Window:
         """What is cut about a `Target`'s row and column. It may reach outside the scene."""
@@ -74,7 +80,7 @@ class Scene:
         inside = overlap(cut, window)
         pixels = band[within(inside, window)]
         if inside != cut:
-            padded = np.ma.masked_array(np.zeros(self.cut, band.dtype), True)
+            padded = np.ma.masked_array(np.zeros(self.cut + band.shape[2:], band.dtype), True)
             padded[within(inside, cut)] = pixels
             pixels = padded
         if band.dtype.kind in "fc" and (overflown := np.asarray(pixels).real == np.inf).any():

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sar_runtime.chips import Floats
-from sar_runtime.chips.layout import Pixels
+from sar_runtime.chips.layout import Pixels, bands_first, each_band
 from sar_runtime.chips.readers.windows import Windows
 from sar_runtime.errors import InvalidChipError
 from sar_runtime.model.finder import OUTPUTS
@@ -109,14 +109,16 @@ class Search:
             self.picture.add(seen[0].start, seen[1].start, band[within(seen, tile.window)])
         if (amplitude := scene.amplitude(band[within(seen, tile.window)])) is None:
             return Found()
-        laid = grid.lay(amplitude, tile)
+        laid = each_band(partial(grid.lay, tile=tile), bands_first(amplitude))
         del amplitude
-        usable = laid == laid
+        laid = laid.reshape(-1, *laid.shape[-2:])
+        usable = laid[0] == laid[0]  # No-data is the same in every band.
         if not (area := np.count_nonzero(usable[tile.own])):
             return Found()
         if not usable.all():
-            _fill(laid, usable)
-        objectness, offset = finder.run(laid[None, None], OUTPUTS)
+            for index in range(len(laid)):
+                _fill(laid[index], usable)
+        objectness, offset = finder.run(laid[None], OUTPUTS)
         del laid
         finds, places, chips = [], [], []
         for find in finds_in(objectness[0, 0], offset[0], usable, tile, grid.finder, threshold):
@@ -205,5 +207,5 @@ def _fill(laid: Floats, usable: NDArray[np.bool_]) -> None:
 def _centre(chip: Floats | InvalidChipError, size: int) -> Floats | InvalidChipError:
     if isinstance(chip, InvalidChipError):
         return chip
-    margin = (len(chip) - size) // 2
-    return chip[margin : margin + size, margin : margin + size]
+    margin = (chip.shape[-1] - size) // 2
+    return chip[..., margin : margin + size, margin : margin + size]

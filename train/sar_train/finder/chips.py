@@ -20,12 +20,14 @@ from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError, SarError
 from sar_runtime.progress import track
 from sar_train.data.shadows import find_shadows
-from sar_train.finder.network import pooling
+from sar_train.finder.network import mixed, pooling
 
 _MOST, _SAMPLE = 4000, 200
 _MISSING = "most of the chips that made this model are not there, or do not give amplitude"
 _WIDEST = 64
 """Of a window, in pooled pixels. The network sees no further."""
+_EMPTY = 1e-4
+"""A band with less of the ground's amplitude holds nothing, as the third of a composite may."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,13 @@ class Targets(NamedTuple):
     fine: int
     turns: int | None
     """Anticlockwise quarter turns that bring the range direction to up. None if it is unknown."""
+    mix: Tensor | None
+    """The weights by which several bands were made one."""
 
 
 def crop_spec(spec: ChipSpec, side: int) -> ChipSpec:
     """Reads amplitude as the model's input lies, and at the size of the model's files."""
-    return replace(spec, size=side, fit="crop", eight_bit=False)
+    return replace(spec, size=side, fit="crop", eight_bit=False, calibrated=False)
 
 
 def read_targets(files: ChipFiles) -> Targets:
@@ -70,12 +74,23 @@ def read_targets(files: ChipFiles) -> Targets:
         with suppress(InvalidChipError):
             if digest in wanted:
                 window = fit_raster(raster, crop, files.read, margin, quiet=True)
-                windows[digest] = avg_pool2d(torch.from_numpy(window)[None], pool // fine)
+                bands = torch.from_numpy(window).view(-1, width, width)
+                windows[digest] = avg_pool2d(bands, pool // fine)
     training, held = ([windows[each] for each in hashes if each in windows] for hashes in sets)
     if 2 * len(training) <= len(sets[0]) or 2 * len(held) <= len(sets[1]):
         raise SarError(_MISSING)
-    stacked = torch.stack(training)
-    return Targets(stacked, torch.stack(held), side, pool, fine, _turns(files.spec, stacked))
+    mix = _mix(torch.stack(training[:_SAMPLE])) if files.spec.bands > 1 else None
+    stacked, others = (mixed(torch.stack(each), mix) for each in (training, held))
+    return Targets(stacked, others, side, pool, fine, _turns(files.spec, stacked), mix)
+
+
+def _mix(windows: Tensor) -> Tensor:
+    """Each band counts by its contrast with its own usual ground, however weak that is."""
+    pixels = windows.flatten(2)
+    grounds = torch.maximum(pixels.median(2).values, pixels.mean(2) / 8)
+    shares = (grounds / grounds.sum(1, keepdim=True)).mean(0)
+    weights = torch.where(shares > _EMPTY, 1 / shares, 0)
+    return weights / weights.sum()
 
 
 def _hashed(files: ChipFiles, paths: Iterator[str]) -> Iterator[tuple[str, Raster]]:

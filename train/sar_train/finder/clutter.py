@@ -21,6 +21,7 @@ from sar_runtime.errors import InvalidChipError, SarError
 from sar_runtime.progress import track
 from sar_train.finder.backgrounds import SIDE
 from sar_train.finder.chips import crop_spec
+from sar_train.finder.network import mixed
 
 _log = logging.getLogger(__name__)
 _PIECE = SIDE + SIDE // 4
@@ -28,17 +29,22 @@ _MOST_PIECES = 1000
 _ANY_SIDE = 1 << 20
 
 
-def read_clutter(folder: Path, spec: ChipSpec, read: ReadOptions, pool: int) -> list[Tensor]:
+def read_clutter(
+    folder: Path, spec: ChipSpec, read: ReadOptions, pool: int, mix: Tensor | None = None
+) -> list[Tensor]:
     """Pooled amplitude with mean 1, spread over the scenes. They are read as the chips were."""
     paths = list(find_files(folder))
-    crop, read = crop_spec(spec, _PIECE * pool), replace(read, max_side=_ANY_SIDE)
+    crop = replace(crop_spec(spec, _PIECE * pool), least_side=None)
+    read = replace(read, max_side=_ANY_SIDE)
     rng = np.random.default_rng(0)
     pieces: list[Tensor] = []
     faults = []
     for path in track("clutter", paths):
         try:
             quota = math.ceil(_MOST_PIECES / len(paths))
-            pieces += islice(_pieces(path, crop, read, pool, rng), quota)
+            for bands in islice(_pieces(path, crop, read, rng), quota):
+                piece = mixed(bands.view(crop.shape), mix)
+                pieces.append(avg_pool2d(piece / piece.mean(), pool)[0])
         except InvalidChipError as error:
             faults.append(f"{path}: {error}")
     if not pieces:
@@ -50,7 +56,7 @@ def read_clutter(folder: Path, spec: ChipSpec, read: ReadOptions, pool: int) -> 
 
 
 def _pieces(
-    path: str, crop: ChipSpec, read: ReadOptions, pool: int, rng: np.random.Generator
+    path: str, crop: ChipSpec, read: ReadOptions, rng: np.random.Generator
 ) -> Iterator[Tensor]:
     """In a random order. Raises the last fault if the file gives none."""
     fault, found = InvalidChipError("it is empty"), False
@@ -65,7 +71,7 @@ def _pieces(
                 fault = error
             else:
                 found = True
-                yield avg_pool2d(piece[None] / piece.mean(), pool)[0]
+                yield piece
     if not found:
         raise fault
 

@@ -37,7 +37,7 @@ class Finder:
     def from_content(cls, content: dict[str, Any]) -> "Finder":
         spec = FinderSpec(**content["spec"])
         *widths, _ = (len(weight) for weight in content["network"].values() if weight.ndim == 4)
-        network = FinderNetwork(spec.stride // CELL, widths)
+        network = FinderNetwork(spec.stride // CELL, widths, content["network"].get("mix"))
         network.load_state_dict(content["network"])
         return cls(network.eval(), spec)
 
@@ -47,7 +47,9 @@ class FinderMaker:
 
     def __init__(self, files: ChipFiles, clutter: Path | None = None) -> None:
         self._targets = targets = read_targets(files)
-        pieces = read_clutter(clutter, files.spec, files.read, targets.pool) if clutter else []
+        self._bands, pieces = files.spec.bands, []
+        if clutter:
+            pieces = read_clutter(clutter, files.spec, files.read, targets.pool, targets.mix)
         self._clutter = [piece.rot90(targets.turns or 0) for piece in pieces]
 
     def make(self, steps: int, seed: int = 0) -> Finder:
@@ -66,7 +68,7 @@ class FinderMaker:
                 )
                 for chips in (targets.training, targets.held)
             )
-            network = FinderNetwork(targets.pool)
+            network = FinderNetwork(targets.pool, mix=targets.mix)
             fit_finder(network, training, steps)
             threshold = set_threshold(network, held, min(steps, _MOST_PASTES), keep)
         if not 0 < threshold < 1:
@@ -83,6 +85,7 @@ class FinderMaker:
             chips=held.chips,
             steps=steps,
             clutter=bool(self._clutter),
+            bands=self._bands,
         )
         _log.info(f"finder: {spec.text}")
         return Finder(network, spec)

@@ -26,12 +26,27 @@ def pooling(side: int) -> int:
     return pool
 
 
+def mixed(images: Tensor, mix: Tensor | None) -> Tensor:
+    """The bands of C×H×W or N×C×H×W as one, by C weights. None is for a single band.
+
+    Made-up terrain has no true ratio between bands. A network that saw them apart would learn to
+    find the pastes by theirs.
+    """
+    return images if mix is None else (images * mix[:, None, None]).sum(-3, keepdim=True)
+
+
 class FinderNetwork(nn.Module):
     """From amplitude at any gain to, for each cell, a target's logit and the way to its centre."""
 
-    def __init__(self, pool: int, widths: Sequence[int] = _WIDTHS) -> None:
+    mix: Tensor | None
+
+    def __init__(
+        self, pool: int, widths: Sequence[int] = _WIDTHS, mix: Tensor | None = None
+    ) -> None:
+        """`mix` is for several bands: see `mixed`."""
         super().__init__()
         self.pool = pool
+        self.register_buffer("mix", mix)
         layers: list[nn.Module] = []
         # Even kernels halve the image and keep each cell's view centred on the cell.
         inputs = 1
@@ -69,5 +84,5 @@ class FinderNetwork(nn.Module):
 
     def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor]:
         """Objectness from 0 to 1, and pixels from each cell's centre to the target's."""
-        cells = self.cells(avg_pool2d(tiles, self.pool))
+        cells = self.cells(mixed(avg_pool2d(tiles, self.pool), self.mix))
         return cells[:, :1].sigmoid(), cells[:, 1:] * (CELL * self.pool)
