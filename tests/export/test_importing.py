@@ -152,3 +152,24 @@ def test_any_module_exports_from_python(demo, tmp_path):
     assert list(made.norm_ratios) == ["blocks.5", "blocks.6"]
     assert (made.score, len(made.threshold.scores)) == ("energy", 200)
     assert (made.finder.chips, made.finder.chip_side) == (200, 64)
+
+
+def test_a_network_of_three_channels_gets_colour_chips_in_colour(run, demo, known, tmp_path):
+    def tinted(path):
+        copy = tmp_path / path.relative_to(demo)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        grey = np.asarray(Image.open(path))
+        Image.fromarray(np.dstack([grey, grey.T // 2, grey[::-1] // 3])).save(copy)
+        return copy
+
+    held = list(map(tinted, known))
+    others = list(map(tinted, sorted(demo.glob("chips/train/*/*.png"))[::10]))
+    torch.manual_seed(0)
+    network = torchvision.models.resnet18(num_classes=5)
+    solve(network, network.fc, prepare(held))
+    folders = "--data", tmp_path / "chips/train", "--known", tmp_path / "chips/test"
+    done = run(network.state_dict(), *folders)
+    assert done.exit_code == 0, done.output
+    with Recognizer(tmp_path / "theirs.onnx") as recognizer, torch.no_grad():
+        logits = recognizer.run(others, ["logits"])["logits"]
+        np.testing.assert_allclose(logits, network(prepare(others)), atol=0.02)
