@@ -18,12 +18,10 @@ __all__ = ["render_report"]
 _INVALID_SHOWN = 100
 
 
-def render_report(
-    evaluation: Evaluation | SceneEvaluation | Sequence[Evaluation | SceneEvaluation], title: str
-) -> str:
-    """The page, with a part for each evaluation. It reads the worst mistakes' files again."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, ""),
+def templates(package: str) -> jinja2.Environment:
+    """Those in a package's folder, in which a user's names stay text."""
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader(package, ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -31,6 +29,13 @@ def render_report(
         # Markup is a subclass of str, and holds the page's own line breaks.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+
+
+def render_report(
+    evaluation: Evaluation | SceneEvaluation | Sequence[Evaluation | SceneEvaluation], title: str
+) -> str:
+    """The page, with a part for each evaluation. It reads the worst mistakes' files again."""
+    environment = templates(__name__)
     environment.filters |= {"figure": tables.figure, "interval": tables.interval}
     sections = [
         _chips(environment, each) if isinstance(each, Evaluation) else _scenes(environment, each)
