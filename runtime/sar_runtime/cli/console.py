@@ -23,6 +23,7 @@ _EXTRAS = {
     "onnx": "calib",
     "matplotlib": "calib",
     "jinja2": "calib",
+    "scipy": "calib",
 }
 
 
