@@ -1,4 +1,4 @@
-"""Measure an exported model, or set its threshold again."""
+"""Measure an exported model, set its threshold again, or review its unknowns."""
 
 import logging
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 __all__ = [
     "Evaluation",
+    "Review",
     "SceneEvaluation",
     "compare_blocks",
     "diagnose",
@@ -16,6 +17,7 @@ __all__ = [
     "evaluate_scenes",
     "recalibrate",
     "render_report",
+    "review",
 ]
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from sar_calib.evaluation.blocks import compare_blocks
     from sar_calib.evaluation.scenes import SceneEvaluation, evaluate_scenes
     from sar_calib.report import render_report
+    from sar_calib.reviewing import Review, review
     from sar_calib.thresholds.recalibration import recalibrate
 else:
     __getattr__, __dir__ = public_names(
@@ -36,6 +39,8 @@ else:
             "SceneEvaluation": "evaluation.scenes",
             "compare_blocks": "evaluation.blocks",
             "render_report": "report",
+            "review": "reviewing",
+            "Review": "reviewing",
             "recalibrate": "thresholds.recalibration",
         },
     )

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
-from sar_runtime.chips import is_litter
+from sar_runtime.chips import Floats, is_litter
 from sar_runtime.chips.readers import Raster
 from sar_runtime.chips.readers.tiff import chip_file
 from sar_runtime.description import ChipSpec, spacing_pair
@@ -45,47 +45,49 @@ class ChipFolder:
                         f"{Path(folder, name)} is not a chip that a scan saved: "
                         "name a new or an empty folder for them"
                     )
-        _make(self.path)
+        make_folder(self.path)
         require_writable(self.path / "chip")
 
     def save(self, target: Target) -> None:
         """Write the chip of a target that has one, and set its `chip_file`."""
         if target.chip is None or target.decision == "invalid":
             return
-        content = chip_file(self._raster(target.chip))
+        content = fitted_file(target.chip, self._spec)
         folder = self.path / target.decision
         if target.decision == "known":
-            folder /= _safe(str(target.best_class))
-        scene = _safe(PurePath(str(target.path).strip("<>")).stem)
+            folder /= safe_name(str(target.best_class))
+        scene = safe_name(PurePath(str(target.path).strip("<>")).stem)
         digest = hashlib.sha256(content).hexdigest()[:8]
         file = (
             folder / f"{scene}_r{round(target.row or 0)}_c{round(target.column or 0)}_{digest}.tif"
         )
         if not os.path.lexists(file):
-            _make(folder)
+            make_folder(folder)
             write_atomically(file, content)
         elif file.read_bytes() != content:
             raise SarError(f"{file} was changed after it was saved: move it away")
         target.chip_file = str(file)
 
-    def _raster(self, chip: "np.typing.NDArray[np.float32]") -> Raster:
-        """It states what the model's input is, so no option is needed to read it."""
-        spec = self._spec
-        cropped = spec.fit == "crop"
-        return Raster(
-            chip.astype(np.uint8) if spec.eight_bit else chip,
-            None if spec.eight_bit else "amplitude",
-            spacing_pair(spec.pixel_spacing) if spec.pixel_spacing and cropped else None,
-            spec.input_direction,
-            None if spec.range_direction is None else spec.mirrored,
-        )
+
+def fitted_file(chip: Floats, spec: ChipSpec) -> bytes:
+    """A TIFF that states what the model's input is, so no option is needed to read it."""
+    pixels = chip if chip.ndim == 2 else np.moveaxis(chip, 0, 2)
+    cropped = spec.fit == "crop"
+    raster = Raster(
+        pixels.astype(np.uint8) if spec.eight_bit else pixels,
+        None if spec.eight_bit else "amplitude",
+        spacing_pair(spec.pixel_spacing) if spec.pixel_spacing and cropped else None,
+        spec.input_direction,
+        None if spec.range_direction is None else spec.mirrored,
+    )
+    return chip_file(raster)
 
 
-def _safe(name: str) -> str:
+def safe_name(name: str) -> str:
     return _UNSAFE.sub("_", name).encode()[:_LONGEST].decode(errors="ignore")
 
 
-def _make(folder: Path) -> None:
+def make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

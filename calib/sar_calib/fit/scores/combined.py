@@ -35,16 +35,19 @@ class Combined(Score):
         return {"prototypes": torch.cat(list(map(_cluster, by_class, counts))).T}
 
     def forward(self, readout: Readout) -> Tensor:
+        excitation = self.strength(readout) * readout.norms[self.parts.block] + 1e-12
+        return (excitation.sqrt() / self.distance(readout)).log()
+
+    def distance(self, readout: Readout) -> Tensor:
         length = torch.linalg.vector_norm(readout.feature, dim=1)
-        cosine = (readout.feature @ self.prototypes).amax(1) / (length + 1e-12)
-        if self.parts.evidential:
-            strength = dirichlet.alpha(readout.logits).amax(1)
-        else:
-            strength = dirichlet.confidence(readout.logits, evidential=False)
-        excitation = strength * readout.norms[self.parts.block] + 1e-12
+        cosine: Tensor = (readout.feature @ self.prototypes).amax(1) / (length + 1e-12)
         # The 0.0001 keeps the logarithm finite, and clear of rounding, on a prototype itself.
-        score: Tensor = (excitation.sqrt() / (1.0001 - cosine)).log()
-        return score
+        return 1.0001 - cosine
+
+    def strength(self, readout: Readout) -> Tensor:
+        if self.parts.evidential:
+            return dirichlet.alpha(readout.logits).amax(1)
+        return dirichlet.confidence(readout.logits, evidential=False)
 
 
 def _cluster(features: Tensor, count: int) -> Tensor:

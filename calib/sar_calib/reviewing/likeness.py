@@ -1,0 +1,44 @@
+"""A description of a chip that depends little on the way that its target faces."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sar_runtime.chips import Floats
+from sar_runtime.recognizer import Recognizer
+
+EMBEDDING = "embedding"
+_TURNS = range(0, 360, 45)
+
+
+class Likeness:
+    """The mean embedding of a chip's turned and mirrored views.
+
+    A model that is older than that output has its pooled feature map in its place.
+    """
+
+    def __init__(self, recognizer: Recognizer) -> None:
+        from scipy.ndimage import rotate
+
+        self._recognizer = recognizer
+        description = recognizer.description
+        self._output = EMBEDDING if EMBEDDING in description.outputs else "feature_map"
+        places = np.arange(description.chip.size**2).reshape(description.chip.size, -1)
+        # Whole pixels, since interpolating would smooth the speckle.
+        turned = [rotate(places, turn, reshape=False, order=0, mode="reflect") for turn in _TURNS]
+        self._views = np.array([*turned, *(view[:, ::-1] for view in turned)])
+
+    def of(self, chips: Sequence[Floats]) -> Floats:
+        """N×D, for one batch of fitted chips."""
+        pixels = np.array(chips)
+        pixels = pixels.reshape(*pixels.shape[:-2], -1)
+        total = np.float32(0)
+        for view in self._views:
+            (found,) = self._recognizer.fetch(list(pixels.take(view, -1)), [self._output])
+            total = total + unit(found.reshape(*found.shape[:2], -1).mean(2))
+        return np.asarray(total / len(self._views))
+
+
+def unit(rows: Floats) -> Floats:
+    scaled: Floats = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
+    return scaled

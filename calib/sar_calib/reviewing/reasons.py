@@ -1,0 +1,57 @@
+"""Why a chip was rejected: which factors of the default score lie outside what known chips give."""
+
+import math
+
+from sar_runtime.chips import Floats
+from sar_runtime.description import Description
+from sar_runtime.result import Result
+
+QUANTILES = (0.05, 0.5, 0.95)
+"""Those of `Description.typical`."""
+DISTANCE, EVIDENCE, CONFIDENCE, NORM = (
+    "prototype_distance",
+    "evidence",
+    "confidence",
+    "feature_norm",
+)
+_WORDS = {
+    DISTANCE: "far from every prototype",
+    EVIDENCE: "little evidence",
+    CONFIDENCE: "low confidence",
+    NORM: "low FeatureNorm",
+}
+_OF_A_SCORE = {
+    "feature_norm": _WORDS[NORM],
+    "evidence": _WORDS[EVIDENCE],
+    "msp": _WORDS[CONFIDENCE],
+    "knn": "far from every training chip",
+    "mahalanobis": "far from every class",
+}
+
+
+class Reasons:
+    def __init__(self, description: Description) -> None:
+        self._typical = description.typical if DISTANCE in description.outputs else {}
+        self._score = _OF_A_SCORE.get(description.score, f"low {description.score} score")
+        self.outputs = [DISTANCE, "logits"] if self._typical else []
+        """Those of the graph that `of` takes."""
+
+    def of(self, result: Result, *outputs: Floats) -> tuple[str, ...]:
+        """The factors that are beyond 95% of known chips, or else the one that comes nearest."""
+        if not outputs:
+            return (self._score,)
+        distance, logits = outputs
+        values = {
+            DISTANCE: float(distance),
+            EVIDENCE: max(float(logits.max()), 0) + 1,
+            CONFIDENCE: result.confidence or 0,
+            NORM: result.feature_norm or 0,
+        }
+        oddness = {}
+        for name, (low, median, high) in self._typical.items():
+            # On a log scale, as in the score: 0 at the known chips' median, and 1 at their edge.
+            edge = math.log(high / median) if name == DISTANCE else math.log(median / low)
+            away = math.log(max(values[name], 1e-12) / median)
+            oddness[name] = (away if name == DISTANCE else -away) / max(edge, 1e-3)
+        ranked = sorted(oddness, key=oddness.__getitem__, reverse=True)
+        return tuple(_WORDS[name] for name in ranked if oddness[name] > 1 or name == ranked[0])

@@ -1,0 +1,102 @@
+"""Run a model over unlabelled files, and keep what a review needs of the unknown chips."""
+
+import os
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sar_calib.reviewing.likeness import Likeness
+from sar_calib.reviewing.reasons import Reasons
+from sar_calib.sets.scoring import Invalid
+from sar_runtime.chips import Floats, Skipped, find_files, load_chips
+from sar_runtime.chips.hashes import chip_hash
+from sar_runtime.description import SUMMARY
+from sar_runtime.errors import InvalidChipError, SarError
+from sar_runtime.progress import track
+from sar_runtime.recognizer import NO_ANSWER, Recognizer
+
+
+@dataclass(slots=True)
+class Unknown:
+    """A chip that the model rejected."""
+
+    path: str
+    """Its file, with an index if that is a stack."""
+    file: str
+    digest: str
+    best_class: str
+    score: float
+    reasons: tuple[str, ...]
+    """Why it was rejected, the strongest first."""
+    copy: str | None = None
+    """Where the review put it."""
+
+
+@dataclass
+class Judged:
+    unknown: list[Unknown] = field(default_factory=list)
+    likeness: list[Floats] = field(default_factory=list)
+    """One for each of `unknown`."""
+    known: int = 0
+    duplicates: int = 0
+    settled: int = 0
+    invalid: list[Invalid] = field(default_factory=list)
+
+
+def input_files(inputs: Sequence[str | os.PathLike[str]], skipped: Skipped | None) -> list[str]:
+    files = []
+    for source in map(os.fspath, inputs):
+        if not os.path.lexists(source):
+            raise SarError(f"{source} does not exist")
+        files += find_files(source, skipped)
+    if not files:
+        raise SarError("the inputs hold no chips")
+    return files
+
+
+def judge(recognizer: Recognizer, files: Sequence[str], settled: Container[str] = ()) -> Judged:
+    """Unknown chips whose hash is among the `settled` are only counted, as copies are."""
+    description, judged = recognizer.description, Judged()
+    reasons, likeness = Reasons(description), Likeness(recognizer)
+
+    def load() -> Iterator[tuple[str, str, Floats]]:
+        for file in track("judging", files):
+            for name, pixels in load_chips(file, description.chip, recognizer.options):
+                if isinstance(pixels, InvalidChipError):
+                    judged.invalid.append(Invalid(name, str(pixels)))
+                else:
+                    yield name, file, pixels
+
+    def rejected() -> Iterator[tuple[Unknown, Floats]]:
+        seen = set()
+        for batch in recognizer.batches(load()):
+            outputs = recognizer.fetch(
+                [pixels for *_, pixels in batch], [SUMMARY, *reasons.outputs]
+            )
+            for (name, file, pixels), summary, *rest in zip(batch, *outputs, strict=True):
+                result = recognizer.decide(summary.tolist())
+                if result.score is None:
+                    judged.invalid.append(Invalid(name, NO_ANSWER))
+                elif result.decision == "known":
+                    judged.known += 1
+                elif (digest := chip_hash(pixels)) in settled:
+                    judged.settled += 1
+                elif digest in seen:
+                    judged.duplicates += 1
+                else:
+                    seen.add(digest)
+                    best, why = str(result.best_class), reasons.of(result, *rest)
+                    yield Unknown(name, file, digest, best, result.score, why), pixels
+
+    def describe(batch: list[tuple[Unknown, Floats]]) -> tuple[Sequence[Unknown], Floats]:
+        chips, pixels = zip(*batch, strict=True)
+        return chips, np.nan_to_num(likeness.of(pixels))
+
+    for chips, vectors in recognizer.pipeline(describe, rejected()):
+        judged.unknown += chips
+        judged.likeness += list(vectors)
+    if not (judged.known or judged.settled or judged.unknown):
+        first = judged.invalid[0]
+        raise SarError(f"the inputs hold no valid chip ({first.path}: {first.error})")
+    return judged
