@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from sar_calib import diagnosis, evaluation
+from sar_calib.cli.review import review
 from sar_calib.evaluation import tables
 from sar_calib.evaluation.blocks import compare_blocks
 from sar_calib.evaluation.scenes import RADIUS, SceneEvaluation, evaluate_scenes
@@ -40,6 +41,9 @@ _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON in plac
 @click.version_option(package_name="sar-edge")
 def main() -> None:
     """Measure an exported model, set its threshold again, or fit chips to it."""
+
+
+main.add_command(review)
 
 
 @main.command()
