@@ -20,6 +20,8 @@ MOST_GROUPS = 99
 SAMPLE = 2500
 """So many are grouped, at a cost that grows with their square. The rest join their nearest."""
 _DIMENSIONS, _ROUNDS, _BLOCK = 256, 5, 1024
+_LARGE = 200
+"""A group of so many chips is grouped once more."""
 _APART = 0.8
 """Groups stay apart if the cosine distance between their walks is this large on average."""
 
@@ -30,18 +32,30 @@ def group(vectors: Sequence[Floats], count: int | None = None) -> list[Indices]:
         rows = np.arange(len(vectors))
         return np.array_split(rows, min(count or 1, len(rows))) if len(rows) else []
     points = np.array(vectors, np.float32)
+    # More chips make a longer chain of each kind.
+    steps = int(np.clip(len(points) // 25, 2, 60))
+    groups = _split(points, steps, count)
+    if count is None and len(groups) > 1:
+        # Beside ships and aircraft all vehicles look alike, and on their own they do not.
+        for rows in [rows for rows in groups if len(rows) >= _LARGE]:
+            parts = _split(points[rows], steps)
+            if 1 < len(parts) <= MOST_GROUPS + 1 - len(groups):
+                groups = [each for each in groups if each is not rows] + [rows[p] for p in parts]
+    return sorted(groups, key=len, reverse=True)
+
+
+def _split(points: Floats, steps: int, count: int | None = None) -> list[Indices]:
     sample = np.sort(np.random.default_rng(0).permutation(len(points))[:SAMPLE])
-    points -= points[sample].mean(0)
+    points = points - points[sample].mean(0)
     points = unit(points @ _metric(points[sample]))
-    tree = linkage(_walk_distances(points[sample]), "average")
+    tree = linkage(_walk_distances(points[sample], steps), "average")
     count = min(count or 1 + int((tree[:, 2] > _APART).sum()), len(sample), MOST_GROUPS)
     found = cut_tree(tree, count).ravel()
     anchors, blocks = points[sample].T, np.array_split(points, -(-len(points) // _BLOCK))
     labels = found[np.concatenate([(block @ anchors).argmax(1) for block in blocks])]
     labels[sample] = found
     groups = [np.flatnonzero(labels == label) for label in range(count)]
-    ranked = [rows[np.argsort(-points[rows] @ points[rows].mean(0))] for rows in groups]
-    return sorted(ranked, key=len, reverse=True)
+    return [rows[np.argsort(-points[rows] @ points[rows].mean(0))] for rows in groups]
 
 
 def _metric(points: Floats) -> Floats:
@@ -56,7 +70,7 @@ def _metric(points: Floats) -> Floats:
         near = _neighbours(unit(points @ metric), np.clip(len(points) // 20, 4, 20))
         steps = points[near] - points[:, None]
         metric = _whitening(steps.reshape(-1, points.shape[1]), shrink=0.05 + 30 / len(points))
-    return axes @ metric
+    return np.asarray(axes @ metric)
 
 
 def _whitening(rows: Floats, shrink: float) -> Floats:
@@ -73,7 +87,7 @@ def _neighbours(points: Floats, count: int) -> Indices:
     return distances.argpartition(count - 1, axis=1)[:, :count]
 
 
-def _walk_distances(points: Floats) -> Floats:
+def _walk_distances(points: Floats, steps: int) -> Floats:
     """For each pair, how unlike the places are from which a lazy random walk reaches them."""
     size = len(points)
     near = _neighbours(points, np.clip(size // 12, 2, 10))
@@ -82,8 +96,7 @@ def _walk_distances(points: Floats) -> Floats:
     links += links.T
     step = sparse.diags(1 / np.asarray(links.sum(1)).ravel()) @ links
     reached = np.eye(size, dtype=np.float32)
-    # More chips make a longer chain of each kind.
-    for _ in range(np.clip(size // 25, 2, 60)):
+    for _ in range(steps):
         reached = (reached + step @ reached) / 2
     reached = unit(reached)
     distances: Floats = squareform((1 - reached @ reached.T).clip(0), checks=False)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sar_runtime.chips import Floats
 from sar_runtime.recognizer import Recognizer
@@ -26,17 +27,18 @@ class Likeness:
         places = np.arange(description.chip.size**2).reshape(description.chip.size, -1)
         # Whole pixels, since interpolating would smooth the speckle.
         turned = [rotate(places, turn, reshape=False, order=0, mode="reflect") for turn in _TURNS]
-        self._views = np.array([*turned, *(view[:, ::-1] for view in turned)])
+        self._views: NDArray[np.intp] = np.array([*turned, *(view[:, ::-1] for view in turned)])
 
     def of(self, chips: Sequence[Floats]) -> Floats:
         """N×D, for one batch of fitted chips."""
         pixels = np.array(chips)
         pixels = pixels.reshape(*pixels.shape[:-2], -1)
-        total = np.float32(0)
+        each = []
         for view in self._views:
-            (found,) = self._recognizer.fetch(list(pixels.take(view, -1)), [self._output])
-            total = total + unit(found.reshape(*found.shape[:2], -1).mean(2))
-        return np.asarray(total / len(self._views))
+            (found,) = self._recognizer.fetch(list(np.take(pixels, view, -1)), [self._output])
+            each.append(unit(found.reshape(*found.shape[:2], -1).mean(2)))
+        mean: Floats = np.mean(each, 0)
+        return mean
 
 
 def unit(rows: Floats) -> Floats:

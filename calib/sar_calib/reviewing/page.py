@@ -13,7 +13,7 @@ from sar_runtime.chips import Floats
 
 THUMBNAILS = 5000
 """The most on a page. Each takes about 5 kB."""
-_FIRST, _INVALID_SHOWN = 16, 1000
+_FIRST, _INVALID_SHOWN = 14, 1000
 
 
 def next_step(folder: Path) -> str:

@@ -37,7 +37,7 @@ class Reasons:
         """Those of the graph that `of` takes."""
 
     def of(self, result: Result, *outputs: Floats) -> tuple[str, ...]:
-        """The factors that are beyond 95% of known chips, or else the one that comes nearest."""
+        """The factors that are beyond 95% of known chips, the costliest first, or else that one."""
         if not outputs:
             return (self._score,)
         distance, logits = outputs
@@ -47,11 +47,12 @@ class Reasons:
             CONFIDENCE: result.confidence or 0,
             NORM: result.feature_norm or 0,
         }
-        oddness = {}
+        costs, odd = {}, set()
         for name, (low, median, high) in self._typical.items():
-            # On a log scale, as in the score: 0 at the known chips' median, and 1 at their edge.
-            edge = math.log(high / median) if name == DISTANCE else math.log(median / low)
-            away = math.log(max(values[name], 1e-12) / median)
-            oddness[name] = (away if name == DISTANCE else -away) / max(edge, 1e-3)
-        ranked = sorted(oddness, key=oddness.__getitem__, reverse=True)
-        return tuple(_WORDS[name] for name in ranked if oddness[name] > 1 or name == ranked[0])
+            value = max(values[name], 1e-12)
+            # What this factor takes from the score, beside a typical known chip's.
+            costs[name] = math.log(value / max(median, 1e-12)) * (1 if name == DISTANCE else -0.5)
+            if value > high if name == DISTANCE else value < low:
+                odd.add(name)
+        ranked = sorted(costs, key=costs.__getitem__, reverse=True)
+        return tuple(_WORDS[name] for name in [n for n in ranked if n in odd] or ranked[:1])

@@ -45,8 +45,8 @@ class Judged:
 
 
 def input_files(inputs: Sequence[str | os.PathLike[str]], skipped: Skipped | None) -> list[str]:
-    files = []
-    for source in map(os.fspath, inputs):
+    files: list[str] = []
+    for source in (os.fspath(each) for each in inputs):
         if not os.path.lexists(source):
             raise SarError(f"{source} does not exist")
         files += find_files(source, skipped)
