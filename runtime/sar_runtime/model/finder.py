@@ -1,17 +1,19 @@
 """The finder: a second, small graph inside a model's file, which marks targets in a scene.
 
-It takes one tile, float32 1×1×tile×tile: amplitude at any gain, turned and resampled as the model's
-chips are. Fill no-data, and what lies beyond the scene, with the mean of the ground nearby.
+It takes one tile, float32 1×C×tile×tile: amplitude at any one gain, turned and resampled as the
+model's chips are. Fill no-data, and what lies beyond the scene, with the mean of the ground nearby.
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from sar_runtime.chips import Floats
-from sar_runtime.description import FinderSpec
+from sar_runtime.description import FinderSpec, Precision
 from sar_runtime.errors import ModelError
 from sar_runtime.model.probes import require_agreement
 from sar_runtime.model.runnable import Run
@@ -36,6 +38,7 @@ class FinderFile:
     batch = 1
     outputs = probed = OUTPUTS
     saturates = False
+    precision: ClassVar[Precision] = "fp32"
 
     @cached_property
     def hash(self) -> str:
@@ -56,22 +59,22 @@ class FinderFile:
         logarithm = np.log(objectness + _FLOOR)
         return {OBJECTNESS: tuple(logarithm.tolist()), OFFSET: tuple(offset.tolist())}
 
-    def check(self, run: Run) -> float:
+    def check(self, run: Run, sizes: Sequence[int] = ()) -> float:
         gaps = {}
         for name, got in self.answer_probes(run).items():
             expected = self.spec.probes.get(name, ())
             if len(expected) != len(got):
                 raise ModelError("the probes of the model's finder are damaged")
             gaps[f"the finder's {name}"] = np.subtract(got, expected), max(1, *map(abs, expected))
-        return require_agreement(gaps, "fp32")
+        return require_agreement(gaps, self.precision)
 
 
 def probe_tile(spec: FinderSpec) -> Floats:
-    """1×1×tile×tile noise with bright patches, made of whole numbers and so the same anywhere."""
+    """1×C×tile×tile noise with bright patches, made of whole numbers and so the same anywhere."""
     rows, columns = np.indices((_PATTERN, _PATTERN), np.int64)
     noise = (rows * 7919 + columns * 104729) ** 2 % 251
     pattern = noise * np.where((rows // 5 % 7 == 3) & (columns // 9 % 4 == 1), 6, 1)
     pixels = np.arange(spec.tile) * 4 // spec.stride % _PATTERN
-    return (
-        np.asarray(pattern, np.float32).take(pixels, 0).take(pixels, 1).reshape(1, 1, -1, spec.tile)
-    )
+    # Each band has its own, so that a back end which mixes them up is caught.
+    patterns = np.array([np.roll(pattern, 11 * band, 1) for band in range(spec.bands)], np.float32)
+    return patterns.take(pixels, 1).take(pixels, 2)[None]

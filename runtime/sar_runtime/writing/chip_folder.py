@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from sar_runtime.chips import Floats, is_litter
+from sar_runtime.chips.layout import bands_last
 from sar_runtime.chips.readers import Raster
 from sar_runtime.chips.readers.tiff import chip_file
 from sar_runtime.description import ChipSpec, spacing_pair
@@ -71,7 +72,7 @@ class ChipFolder:
 
 def fitted_file(chip: Floats, spec: ChipSpec) -> bytes:
     """A TIFF that states what the model's input is, so no option is needed to read it."""
-    pixels = chip if chip.ndim == 2 else np.moveaxis(chip, 0, 2)
+    pixels = bands_last(chip)
     cropped = spec.fit == "crop"
     raster = Raster(
         pixels.astype(np.uint8) if spec.eight_bit else pixels,
