@@ -9,7 +9,6 @@ from sar_runtime.chips import Floats
 from sar_runtime.recognizer import Recognizer
 
 EMBEDDING = "embedding"
-_TURNS = range(0, 360, 45)
 
 
 class Likeness:
@@ -25,8 +24,9 @@ class Likeness:
         description = recognizer.description
         self._output = EMBEDDING if EMBEDDING in description.outputs else "feature_map"
         places = np.arange(description.chip.size**2).reshape(description.chip.size, -1)
+        turns = range(0, 90 if description.chip.any_turn else 360, 45)
         # Whole pixels, since interpolating would smooth the speckle.
-        turned = [rotate(places, turn, reshape=False, order=0, mode="reflect") for turn in _TURNS]
+        turned = [rotate(places, turn, reshape=False, order=0, mode="reflect") for turn in turns]
         self._views: NDArray[np.intp] = np.array([*turned, *(view[:, ::-1] for view in turned)])
 
     def of(self, chips: Sequence[Floats]) -> Floats:

@@ -13,7 +13,7 @@ from sar_runtime.chips import Floats
 
 THUMBNAILS = 5000
 """The most on a page. Each takes about 5 kB."""
-_FIRST, _INVALID_SHOWN = 14, 1000
+_FIRST, _INVALID_SHOWN = 12, 1000
 
 
 def next_step(folder: Path) -> str:
@@ -35,7 +35,7 @@ class Page:
     def draw(self, chip: Unknown, pixels: Floats) -> None:
         """Take the H×W or C×H×W pixels of a chip, if it is among those shown."""
         if chip.digest in self._pictures:
-            self._pictures[chip.digest] = thumbnail(pixels.reshape(-1, *pixels.shape[-2:]).mean(0))
+            self._pictures[chip.digest] = thumbnail(pixels)
 
     def render(self, title: str) -> str:
         review, environment = self._review, templates(__package__)
