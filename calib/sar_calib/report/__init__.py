@@ -21,13 +21,10 @@ _Part = Evaluation | SceneEvaluation
 _Parts = _Part | Sequence[_Part]
 
 
-def render_report(evaluation: _Parts | Mapping[str, _Parts], title: str) -> str:
-    """The page, with a part for each evaluation. It reads the worst mistakes' files again.
-
-    A mapping from the names of several models sets them side by side first.
-    """
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, ""),
+def templates(package: str) -> jinja2.Environment:
+    """Those in a package's folder, in which a user's names stay text."""
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader(package, ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -35,6 +32,14 @@ def render_report(evaluation: _Parts | Mapping[str, _Parts], title: str) -> str:
         # Markup is a subclass of str, and holds the page's own line breaks.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+
+
+def render_report(evaluation: _Parts | Mapping[str, _Parts], title: str) -> str:
+    """The page, with a part for each evaluation. It reads the worst mistakes' files again.
+
+    A mapping from the names of several models sets them side by side first.
+    """
+    environment = templates(__name__)
     environment.filters |= {"figure": tables.figure, "interval": tables.interval}
     named = evaluation if isinstance(evaluation, Mapping) else {"": evaluation}
     models = {name: x if isinstance(x, Sequence) else [x] for name, x in named.items()}
