@@ -14,9 +14,11 @@ from sar_calib.fit.calibrator import Calibrator
 from sar_calib.fit.chip_set import ChipSet
 from sar_calib.fit.normalise import KeptLevel
 from sar_runtime.chips import find_files
+from sar_runtime.chips.grouping import Grouping
 from sar_runtime.chips.hashes import HashFilter
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import SarError, choose
+from sar_runtime.model.threshold import chips_needed
 from sar_runtime.model.weaknesses import log_weaknesses
 from sar_runtime.writing.outputs import CHECKPOINT, Output
 from sar_train.augment.batches import Batches
@@ -28,7 +30,7 @@ from sar_train.data.heritage import trained_before
 from sar_train.data.input_spec import describe_input
 from sar_train.data.loading import class_files, load_set
 from sar_train.data.measures import measure
-from sar_train.data.split import hold_out
+from sar_train.data.split import hold_out, hold_out_groups
 from sar_train.finder.chips import ChipFiles
 from sar_train.finder.making import FinderMaker
 from sar_train.learning import LOSSES
@@ -60,6 +62,7 @@ def train(
     recipe = settings.applied_to(recipe or choose("recipe", settings.recipe, RECIPES))
     loss = choose("loss", recipe.loss, LOSSES)
     choose("backbone", recipe.arch, BACKBONES)
+    grouping = Grouping(settings.group, "group") if settings.group else None
     path = Path(output or DEFAULT_OUTPUT)
     target = Output(path, CHECKPOINT, [settings.pretrained], named=output is not None)
     files = class_files(data, exclude=settings.exclude)
@@ -80,7 +83,11 @@ def train(
     chips = load_set(files, spec, settings.read, margin)
     met = trained_before(parent, paths, spec, settings.read) if parent else HashFilter()
     used = torch.tensor([digest in met for digest in chips.hashes])
-    mask = hold_out(chips, settings.seed, settings.keep, settings.confidence, used)
+    if grouping:
+        needed = chips_needed(settings.keep, settings.confidence)
+        mask = hold_out_groups(chips, grouping, settings.seed, needed, used)
+    else:
+        mask = hold_out(chips, settings.seed, settings.keep, settings.confidence, used)
     outliers = _own_outliers(settings, spec, chips)
     held, training = chips.select(mask), chips.shrink(~mask)
     del chips

@@ -22,6 +22,8 @@ class ChipSet:
     classes: tuple[str, ...]
     hashes: tuple[str, ...]
     """Of each chip's input pixels, so that neither a file's name nor its format matters."""
+    paths: tuple[str, ...] = ()
+    """Each chip's name as it was read, where that is known."""
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -52,8 +54,8 @@ class ChipSet:
         return self._part(mask, self.windows[:end])
 
     def _part(self, mask: Tensor, windows: Tensor) -> "ChipSet":
-        hashes = tuple(compress(self.hashes, mask.tolist()))
-        return ChipSet(windows, self.margin, self.labels[mask], self.classes, hashes)
+        hashes, paths = (tuple(compress(each, mask.tolist())) for each in (self.hashes, self.paths))
+        return ChipSet(windows, self.margin, self.labels[mask], self.classes, hashes, paths)
 
     def labels_by_hash(self) -> dict[str, int]:
         return dict(zip(self.hashes, self.labels.tolist(), strict=True))

@@ -8,10 +8,11 @@ from PIL import Image
 from sar_calib.fit.chip_set import ChipSet
 from sar_runtime import SarError
 from sar_runtime.chips import ReadOptions
+from sar_runtime.chips.grouping import Grouping
 from sar_runtime.description import ChipSpec
 from sar_train.augment.batches import Batches
 from sar_train.data.loading import class_files, load_set
-from sar_train.data.split import hold_out
+from sar_train.data.split import hold_out, hold_out_groups
 from sar_train.recipes import RECIPES
 
 
@@ -58,6 +59,26 @@ def test_near_copies_are_held_out_together():
     held = hold_out(made_up(chips, [300, 300]), 0, 0.95, None).view(300, 2).sum(1)
     assert held.sum() == 100
     assert set(held.tolist()) == {0, 2}
+
+
+@pytest.mark.parametrize("rule", ["folder", r"^(s\d+)_"])
+def test_the_chips_of_a_scene_stay_on_one_side(rule):
+    scenes = torch.arange(400) % 20
+    paths = tuple(f"data/{n // 200}/s{n % 20}/s{n % 20}_{n}.png" for n in range(400))
+    data = replace(made_up(torch.rand(400, 1, 16, 16), [200, 200]), paths=paths)
+    held = hold_out_groups(data, Grouping(rule), 0, 19, scenes < 10)
+    groups = scenes + 20 * data.labels * (rule == "folder")
+    assert not set(groups[held].tolist()) & set(groups[~held].tolist())
+    assert data.labels[held].bincount().tolist() == [40, 40]
+    assert scenes[held].min() >= 10
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"), [("folder", "smaller groups than these 3"), ("^x", "finds nothing in")]
+)
+def test_groups_that_cannot_be_held_out_are_refused(small, rule, cause):
+    with pytest.raises(SarError, match=cause):
+        hold_out_groups(load(small), Grouping(rule), 0, 19, torch.zeros(72, dtype=torch.bool))
 
 
 def test_a_rare_class_is_on_both_sides():

@@ -62,7 +62,7 @@ def load_set(
     disputed: dict[str, str] = {}
     faults: list[tuple[int, str]] = []
     lost: list[tuple[int, str]] = []
-    copies = 0
+    copies, names = 0, []
     labelled = [(label, path) for label, paths in enumerate(files.values()) for path in paths]
     for label, path in track("reading", labelled):
         for name, window in load_chips(path, spec, options, margin):
@@ -74,6 +74,7 @@ def load_set(
             if digest not in found:
                 found[digest] = label
                 pixels += window.tobytes()
+                names.append(name)
             elif found[digest] == label:
                 copies += 1
             else:
@@ -94,7 +95,8 @@ def load_set(
         )
     side = spec.size + 2 * margin
     windows = torch.frombuffer(pixels, dtype=torch.float32).view(-1, spec.bands, side, side)
-    chips = ChipSet(windows, margin, torch.tensor([*found.values()]), tuple(files), tuple(found))
+    labels = torch.tensor([*found.values()])
+    chips = ChipSet(windows, margin, labels, tuple(files), tuple(found), tuple(names))
     return chips.shrink(torch.tensor([digest not in disputed for digest in found]))
 
 

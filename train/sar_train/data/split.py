@@ -1,12 +1,17 @@
 """Hold chips out of training, for the threshold alone."""
 
+import logging
+from collections import defaultdict
+
 import torch
 from torch import Tensor
 
 from sar_calib.fit.chip_set import ChipSet
-from sar_runtime.errors import SarError
+from sar_runtime.chips.grouping import Grouping
+from sar_runtime.errors import SarError, option
 from sar_runtime.model.threshold import chips_needed
 
+_log = logging.getLogger(__name__)
 _GROUP = 2
 _ENOUGH, _PLENTY = 100, 2000
 
@@ -21,7 +26,7 @@ def hold_out(
     `used` masks the chips that trained the starting weights, which are never held out.
     """
     needed = chips_needed(keep, confidence)
-    wanted = max(needed, min(_PLENTY, max(len(data) // 10, min(_ENOUGH, len(data) // 5))))
+    wanted = _wanted(len(data), needed)
     sizes = data.labels.bincount()
     shares = sizes * wanted / len(data)
     quotas = shares.floor().long()
@@ -53,3 +58,44 @@ def hold_out(
             alike = (vectors[free] @ vectors[anchor]).topk(min(_GROUP, quota - taken)).indices
             held[free[alike]] = True
     return held
+
+
+def hold_out_groups(
+    data: ChipSet, grouping: Grouping, seed: int, needed: int, used: Tensor
+) -> Tensor:
+    """As `hold_out`, by whole scenes or vehicles. Every class keeps half of its chips or more."""
+    groups = defaultdict(list)
+    for row, path in enumerate(data.paths):
+        if (name := grouping.target(path)) is None:
+            raise SarError(f"the pattern of {option('group')} finds nothing in {path}")
+        groups[name].append(row)
+    sizes, wanted = data.labels.bincount(), _wanted(len(data), needed)
+    order = torch.randperm(len(groups), generator=torch.Generator().manual_seed(seed))
+    members = [*groups.values()]
+    free = {
+        place: data.labels[members[place]].bincount(minlength=len(sizes))
+        for place in order.tolist()
+        if not used[members[place]].any()
+    }
+    held, taken, count = torch.zeros(len(data), dtype=torch.bool), torch.zeros_like(sizes), 0
+    # First each class gets its share, and then any group makes up the number.
+    for by_class in (True, False):
+        for place, counts in list(free.items()):
+            short = (taken * len(data) < sizes * wanted)[counts > 0].any()
+            helps = short if by_class else taken.sum() < wanted
+            if helps and (taken + counts <= sizes // 2).all():
+                held[members[place]] = True
+                taken += free.pop(place)
+                count += 1
+    if taken.sum() < needed:
+        raise SarError(
+            f"the threshold needs {needed} chips that training never sees, and whole groups that "
+            f"leave each class half of its chips give {int(taken.sum())}: "
+            f"{option('group')} must name smaller groups than these {len(groups)}"
+        )
+    _log.info(f"holding out {count} of {len(groups)} groups")
+    return held
+
+
+def _wanted(chips: int, needed: int) -> int:
+    return max(needed, min(_PLENTY, max(chips // 10, min(_ENOUGH, chips // 5))))
