@@ -8,12 +8,13 @@ import click
 
 from sar_runtime import streams
 from sar_runtime.chips import ReadOptions, SkipCount
+from sar_runtime.chips.grouping import FILE, Grouping
 from sar_runtime.cli.console import say
 from sar_runtime.cli.options import backend_options, read_options
 from sar_runtime.cli.streaming import Inputs, announce, stream_options
 from sar_runtime.errors import SarError
 from sar_runtime.recognizer import Recognizer
-from sar_runtime.streams.looks import FILE, Grouping, LooksJudge
+from sar_runtime.streams.looks import LooksJudge
 from sar_runtime.streams.monitor import Monitor
 from sar_runtime.streams.writers import FUSED_WRITERS, WRITERS, Writer
 from sar_runtime.text import MOSTLY_UNKNOWN
