@@ -88,7 +88,7 @@ def train(
         mask = hold_out_groups(chips, grouping, settings.seed, needed, used)
     else:
         mask = hold_out(chips, settings.seed, settings.keep, settings.confidence, used)
-    outliers = _own_outliers(settings, spec, chips)
+    outliers = own_outliers(settings, spec, chips)
     held, training = chips.select(mask), chips.shrink(~mask)
     del chips
     if isinstance(network.normalise, KeptLevel):
@@ -143,7 +143,7 @@ def train(
     return checkpoint
 
 
-def _own_outliers(settings: Settings, spec: ChipSpec, known: ChipSet) -> ChipSet | None:
+def own_outliers(settings: Settings, spec: ChipSpec, known: ChipSet) -> ChipSet | None:
     if settings.outliers is None:
         return None
     files = {str(settings.outliers): list(find_files(settings.outliers))}

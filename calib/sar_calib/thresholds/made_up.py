@@ -65,6 +65,12 @@ def score_in_graph(
         return score_unknowns(chips, labels, lambda made: runner.run(made, ["score"])[0], threshold)
 
 
+def look_alikes_of(chips: Floats, labels: Sequence[str], count: int) -> Floats:
+    """The first `count` chips, each joined both ways round with its like in another class."""
+    pairs = zip(chips[:count], chips[_partners(chips.mean(1), np.asarray(labels))], strict=False)
+    return np.stack([_joined(*pair[::order]) for pair in pairs for order in (1, -1)])
+
+
 def _enlarged(chip: Floats, factor: float) -> Floats:
     side = chip.shape[-1]
     index = ((np.arange(side) + 0.5 - side / 2) / factor + side / 2).astype(int)
