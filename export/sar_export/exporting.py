@@ -13,6 +13,7 @@ import torch
 
 from sar_calib.fit.calibrator import Calibrated, Calibrator
 from sar_calib.fit.scores import CHEAP_SCORES, SCORES, Score
+from sar_calib.fit.topics import with_topics
 from sar_calib.stamp import stamp
 from sar_calib.thresholds.made_up import score_in_graph
 from sar_export.finder import make_finder, with_finder
@@ -108,6 +109,11 @@ def export(
     calibrator, folder = None, Path(data) if data else None
     if changed or options.all_scores or options.precision != "fp32" or (incomplete and data):
         calibrator = checkpoint.reopen(folder)
+    if calibrator and calibrator.topics and score != stored.score:
+        _log.warning(
+            f"the taught chips were cross-validated with the score {stored.score}, so with "
+            f"{score} they have no scale of their own, and nothing is promised for their like"
+        )
     if calibrator and (changed or incomplete):
         # A higher rate comes as a move afterwards, which is refused if it ruins rejection.
         first = min(keep, stored.threshold.keep)
@@ -192,6 +198,7 @@ def _described(
             "the score of each calibration chip",
             "a 32-bit hash of each training and calibration chip",
             *["each class's counts of held-out chips"] * bool(description.held_out),
+            *["a feature vector for each taught chip"] * bool(description.taught),
             *["the scores of unknowns made up from training chips"] * bool(description.unknowns),
             *filter(None, (SCORES[name].derived for name in (description.score, *others))),
         ),
@@ -206,7 +213,8 @@ def _converted(model: ModelFile, precision: Precision, calibrator: Calibrator) -
     unknowns = score_in_graph(model, *calibrator.sample, made.threshold.value)
     if made.unknowns:
         unknowns = replace(unknowns, limit=made.unknowns.limit)
-    return replace(model, description=replace(made, unknowns=unknowns))
+    sets = made.class_sets and with_topics(made.class_sets, calibrator.topics)
+    return replace(model, description=replace(made, unknowns=unknowns, class_sets=sets))
 
 
 def _other_scores(model: Calibrated, calibrator: Calibrator | None) -> dict[str, Score]:

@@ -167,6 +167,8 @@ class Description:
     derived: tuple[str, ...] = ()
     """What the file holds that comes from the training data, in words."""
     held_out: dict[str, ClassFigures] = field(default_factory=dict)
+    taught: dict[str, ClassFigures] = field(default_factory=dict)
+    """By class, how the chips that were taught later did in cross-validation."""
     unknowns: UnknownScores | None = None
     class_sets: ClassSets | None = None
     """None if not calibrated, and then a result's candidates are its best class alone."""

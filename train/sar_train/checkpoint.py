@@ -1,34 +1,46 @@
 """model.pt: a network with its calibration, in tensors and plain values only."""
 
 import dataclasses
-import logging
 import zipfile
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import torch
+from torch import Tensor
 
 from sar_calib.fit.calibrator import Calibrated, Calibrator
 from sar_calib.fit.chip_set import ChipSet
-from sar_runtime.chips import ReadOptions, find_files
+from sar_calib.fit.topics import Topic
+from sar_runtime.chips import ReadOptions
 from sar_runtime.chips.hashes import HashFilter
 from sar_runtime.description import METADATA_KEY, Description
-from sar_runtime.errors import ModelError, SarError, option
+from sar_runtime.errors import ModelError, SarError
 from sar_runtime.writing.outputs import CHECKPOINT, Output
 from sar_train.backbones.networks import build_network
-from sar_train.data.loading import load_set
+from sar_train.data.recall import files_in, find_again
 from sar_train.finder import STEPS
 from sar_train.finder.chips import ChipFiles
 from sar_train.finder.making import Finder
 from sar_train.recipes import Augment
 from sar_train.weights.storage import load_tensors, to_bytes
 
-_log = logging.getLogger(__name__)
-_MOST_LOST = 0.05
-"""Of its chips. Format 1 took a zero border for pixels, and has another hash for such a chip."""
+
+@dataclass(frozen=True)
+class Lesson:
+    """Chips that were taught together, after the first training."""
+
+    folder: str
+    read: ReadOptions
+    topics: tuple[Topic, ...]
+
+    @property
+    def hashes(self) -> set[str]:
+        return {digest for topic in self.topics for digest in topic.hashes}
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,16 @@ class Provenance:
     """What its finder took, or is to take if an export has to make one."""
     augment: Augment = "fitted"
     """The augmentation that it trained with. Format 1 did not record it."""
+    lessons: tuple[Lesson, ...] = ()
+    """Their chips are in `training` too. `folder` and `read` are those of the others."""
+
+    @property
+    def first_training(self) -> dict[str, int]:
+        taught = {digest for lesson in self.lessons for digest in lesson.hashes}
+        return {digest: label for digest, label in self.training.items() if digest not in taught}
+
+
+_Source = TypeVar("_Source", Provenance, Lesson)
 
 
 @dataclass(frozen=True)
@@ -73,40 +95,46 @@ class Checkpoint(Calibrated):
         return cls(**vars(calibrated), provenance=provenance, finder=finder)
 
     def chip_files(self, folder: Path | None = None) -> ChipFiles:
-        """The files among which its chips should be: by default, where training found them."""
-        record = self.provenance
-        folder = folder or Path(record.folder)
-        if not folder.is_dir():
-            raise SarError(
-                f"this needs the training chips, which were in {folder}: pass {option('data')}"
-            )
-        paths = list(find_files(folder))
-        return ChipFiles(
-            paths, self.description.chip, record.read, record.training, record.calibration
-        )
+        """The files among which its first chips should be: by default, where they were."""
+        record, spec = self.provenance, self.description.chip
+        paths = files_in(folder or Path(record.folder))
+        return ChipFiles(paths, spec, record.read, record.first_training, record.calibration)
 
     def reopen(self, folder: Path | None = None) -> Calibrator:
         """Find its chips again. Their hashes give their set and their class."""
+        return self.locate(folder)[0]
+
+    def locate(self, folder: Path | None = None, margin: int = 0) -> tuple[Calibrator, Provenance]:
+        """As `reopen`, with a margin about each chip, and a record of where the chips are now.
+
+        A taught model's chips lie in several folders. `folder` may hold any that have moved.
+        """
         made, record = self.description, self.provenance
-        folder = folder or Path(record.folder)
-        files = {str(folder): self.chip_files(folder).paths}
-        found = load_set(files, made.chip, record.read, mixed=True)
-        places = {digest: place for place, digest in enumerate(found.hashes)}
-        wanted = (record.training | record.calibration).keys()
-        if lost := len(wanted - places.keys()):
-            message = f"{lost} of the chips that made this model are not in {folder}"
-            if lost > _MOST_LOST * len(wanted):
-                raise SarError(message)
-            _log.warning(f"{message}, or now read otherwise: going on without them")
+        windows: dict[str, Tensor] = {}
+
+        def find(source: _Source, wanted: Collection[str]) -> _Source:
+            places = [Path(source.folder)] * bool(record.lessons or not folder)
+            places += [folder] if folder else []
+            place, found = find_again(wanted, places, made.chip, source.read, margin)
+            windows.update(found)
+            return dataclasses.replace(source, folder=str(place.resolve()))
+
+        record = find(record, record.first_training | record.calibration)
+        lessons = tuple(find(lesson, lesson.hashes) for lesson in record.lessons)
 
         def gather(recorded: dict[str, int]) -> ChipSet:
-            labels = {digest: label for digest, label in recorded.items() if digest in places}
-            chips = found.windows[[places[digest] for digest in labels]]
-            return ChipSet(chips, 0, torch.tensor([*labels.values()]), made.classes, (*labels,))
+            labels = {digest: label for digest, label in recorded.items() if digest in windows}
+            chips = torch.stack([windows[digest] for digest in labels])
+            return ChipSet(
+                chips, margin, torch.tensor([*labels.values()]), made.classes, (*labels,)
+            )
 
         training, held = gather(record.training), gather(record.calibration)
         facts = made.chip, made.recipe, made.arch, made.loss, made.evidential, made.trained_on
-        return Calibrator(self.network, training, held, *facts)
+        topics = (topic for lesson in lessons for topic in lesson.topics)
+        present = tuple(topic for topic in topics if windows.keys() & topic.hashes)
+        calibrator = Calibrator(self.network, training, held, *facts, present)
+        return calibrator, dataclasses.replace(record, lessons=lessons)
 
     def save(self, output: Path | Output) -> "Checkpoint":
         """Write it, and return it as it was written."""
@@ -141,9 +169,7 @@ class Checkpoint(Calibrated):
             description = Description.from_json(content[METADATA_KEY])
             network = build_network(description.arch, len(description.classes), description.chip)
             network.load_state_dict(content["network"])
-            source = Provenance(
-                **content["source"] | {"read": ReadOptions(**content["source"]["read"])}
-            )
+            source = msgspec.convert(content["source"], Provenance)
             if description.trained_on is None:  # format 1 has these in `source` alone
                 description = dataclasses.replace(
                     description,
@@ -160,7 +186,14 @@ class Checkpoint(Calibrated):
             return checkpoint
         except ModelError as error:
             raise ModelError(f"cannot use {path}: {error}") from error
-        except (AttributeError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile) as error:
+        except (
+            AttributeError,
+            KeyError,
+            TypeError,
+            RuntimeError,
+            zipfile.BadZipFile,
+            msgspec.ValidationError,
+        ) as error:
             raise ModelError(f"cannot use {path}: it is damaged") from error
 
 

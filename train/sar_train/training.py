@@ -75,7 +75,7 @@ def train(
     spec, recipe = fit_defaults(spec, recipe, settings, measure(files, spec, settings.read))
     torch.manual_seed(settings.seed)
     network = build_network(recipe.arch, len(files), spec)
-    parent = load_pretrained(network, settings.pretrained) if settings.pretrained else None
+    parent = load_pretrained(network, settings.pretrained, files) if settings.pretrained else None
     if recipe.revive and loss.evidential:
         torch.nn.init.ones_(network.head.bias)
 

@@ -12,6 +12,7 @@ from sar_calib.fit.insight import typical
 from sar_calib.fit.network import Network
 from sar_calib.fit.scores import DEFAULT_SCORE, ModelParts, Reference, Score, score_type
 from sar_calib.fit.selection import norm_ratios
+from sar_calib.fit.topics import Topic, figures_by_class, with_topics
 from sar_calib.thresholds.made_up import CHIPS, score_unknowns
 from sar_calib.thresholds.setting import CHECK_THE_CHIPS, set_threshold
 from sar_runtime.chips import Floats
@@ -60,10 +61,13 @@ class Calibrator:
     evidential: bool
     also_trained_on: str | None = None
     """A `HashFilter` of other chips that the weights saw: outliers, or a parent model's."""
+    topics: tuple[Topic, ...] = ()
+    """Those of the training chips that were taught later."""
 
     @cached_property
     def reference(self) -> Reference:
-        return Reference(self.network.read(self.training.chips), self.training.labels)
+        taught = tuple(each.read(self.network, self.training, self.spec) for each in self.topics)
+        return Reference(self.network.read(self.training.chips), self.training.labels, taught)
 
     @property
     def sample(self) -> tuple[Floats, list[str]]:
@@ -104,6 +108,12 @@ class Calibrator:
         labels, classes = self.held.labels, self.training.classes
         masks = slice(None), readout.logits.argmax(1) == labels, is_known(scores, threshold.value)
         counts = (labels[mask].bincount(minlength=len(classes)).tolist() for mask in masks)
+        held_out = dict(zip(classes, map(ClassFigures, *counts), strict=True))
+        # The cross-validation was of the score that the model had, and says nothing of another.
+        taught = figures_by_class(each for each in self.topics if each.score == score)
+        for name in {each.name for each in self.topics if not held_out[each.name].chips}:
+            held_out[name] = taught.get(name, held_out[name])
+        sets = ClassSets.calibrate(readout.logits.numpy(), labels.numpy())
         description = Description(
             classes=classes,
             chip=self.spec,
@@ -115,9 +125,10 @@ class Calibrator:
             norm_ratios=ratios,
             score=score,
             threshold=threshold,
-            held_out=dict(zip(classes, map(ClassFigures, *counts), strict=True)),
+            held_out=held_out,
+            taught=taught,
             unknowns=score_unknowns(*self.sample, score_chips, threshold.value),
-            class_sets=ClassSets.calibrate(readout.logits.numpy(), labels.numpy()),
+            class_sets=with_topics(sets, self.topics),
             typical=typical(scorer, readout),
             trained_on=HashFilter(self.also_trained_on, self.training.hashes).text,
             calibrated_on=HashFilter(hashes=self.held.hashes).text,

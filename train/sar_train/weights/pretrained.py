@@ -1,5 +1,7 @@
 """Start a network from a file's weights."""
 
+import logging
+from collections.abc import Collection
 from pathlib import Path
 
 import torch
@@ -7,17 +9,21 @@ from torch import Tensor
 
 from sar_calib.fit.network import Network
 from sar_calib.fit.normalise import GreyLevels
-from sar_runtime.errors import ModelError
+from sar_runtime.errors import ModelError, option
 from sar_train.checkpoint import Checkpoint, is_ours
 from sar_train.weights.finding import find_network
 from sar_train.weights.matching import MisfitError, ends, match, say_left_out
 from sar_train.weights.reading import load_any
 
+_log = logging.getLogger(__name__)
 
-def load_pretrained(network: Network, path: Path) -> Checkpoint | None:
+
+def load_pretrained(
+    network: Network, path: Path, classes: Collection[str] = ()
+) -> Checkpoint | None:
     """Take all of a file's weights but those of the last layer, whose classes are others.
 
-    Returns the file's checkpoint if sar-train wrote it.
+    Returns the file's checkpoint if sar-train wrote it. `classes` are the new network's.
     """
     content = load_any(path)
     ours = Checkpoint.from_content(content, path) if is_ours(content) else None
@@ -34,6 +40,12 @@ def load_pretrained(network: Network, path: Path) -> Checkpoint | None:
     network.backbone.load_state_dict(weights)
     deep_head = matched.head if len(matched.head) > 2 else {}
     say_left_out(path, found, matched, deep_head)
+    if ours and (dropped := [name for name in ours.description.classes if name not in classes]):
+        _log.warning(
+            f"the new model will not know {', '.join(dropped)}: to keep the classes of {path} "
+            f"and add to them, give it as {option('from')} in place of {option('pretrained')} "
+            "(in Python, call teach)"
+        )
     return ours
 
 

@@ -1,7 +1,7 @@
 """Every score, by the name that `--score` takes."""
 
 from sar_calib.fit.scores import combined, distance, logit, norm, pruned
-from sar_calib.fit.scores.base import ModelParts, Reference, Score
+from sar_calib.fit.scores.base import ModelParts, Reference, Score, Taught
 from sar_runtime.errors import SarError, choose
 
 SCORES: dict[str, type[Score]] = {
@@ -33,6 +33,7 @@ __all__ = [
     "ModelParts",
     "Reference",
     "Score",
+    "Taught",
     "score_type",
 ]
 

@@ -19,17 +19,32 @@ class ModelParts:
 
 
 @dataclass(frozen=True)
+class Taught:
+    """Some training chips of one class that were taught later, and are judged on their own scale."""
+
+    rows: Tensor
+    """Their places among the training chips."""
+    features: Tensor
+    """M×D, of them and of their mirror images."""
+    offset: float
+    """What a chip that resembles them gains in score."""
+
+
+@dataclass(frozen=True)
 class Reference:
     """The network's readout of its training chips, which are all that a score may be fitted to."""
 
     readout: Readout
     labels: Tensor
+    taught: tuple[Taught, ...] = ()
 
 
 class Score(nn.Module):
     """Maps a readout of N chips to N numbers. A higher score means more familiar."""
 
     needs_evidence: ClassVar[bool] = False
+    takes_offsets: ClassVar[bool] = False
+    """Whether it gives taught chips their own scale."""
     derived: ClassVar[str | None] = None
     """What `fit` keeps from the training data, in words, or None if there is nothing to fit."""
 

@@ -1,16 +1,23 @@
 """The default score."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from sar_calib.fit import dirichlet
 from sar_calib.fit.network import Readout
-from sar_calib.fit.scores.base import ModelParts, Reference, Score
+from sar_calib.fit.scores.base import ModelParts, Reference, Score, Taught
 
 PROTOTYPES = 512
+_ONE = 1.0001
+"""The excess keeps the logarithm finite, and clear of rounding, on a prototype itself."""
 _CHIPS_EACH = 3
 """The fewest chips for each prototype, on average."""
+_TAUGHT_PROTOTYPES = 64
+"""The most for one taught class. Its few chips lie far apart in aspect, so each is kept."""
 
 
 class Combined(Score):
@@ -20,19 +27,28 @@ class Combined(Score):
     FeatureNorm find chips that excite the network little, whose feature may point anywhere.
     A model without evidence has its largest softmax as strength. In a product the units cancel
     out of every comparison, so there are no weights to fit.
+
+    A taught class has its own prototypes. Its chips are sparse, so distances to them are scaled.
     """
 
     derived = f"up to {PROTOTYPES} prototypes: mean features of groups of similar training chips"
+    takes_offsets = True
     prototypes: Tensor
+    scales: Tensor
+    """A factor on the distance to each prototype. Only a taught model has them."""
 
     @classmethod
     def fit(cls, parts: ModelParts, reference: Reference) -> dict[str, Tensor]:
-        features = normalize(reference.readout.feature)
-        by_class = [features[reference.labels == k] for k in reference.labels.unique()]
+        first = torch.ones(len(reference.labels), dtype=torch.bool)
+        for taught in reference.taught:
+            first[taught.rows] = False
+        features, labels = normalize(reference.readout.feature[first]), reference.labels[first]
+        by_class = [features[labels == k] for k in labels.unique()]
         # A target's look turns with its aspect, so a rare class needs as many as a common one.
         share = PROTOTYPES // len(by_class)
         counts = [max(1, min(share, len(own) // _CHIPS_EACH)) for own in by_class]
-        return {"prototypes": torch.cat(list(map(_cluster, by_class, counts))).T}
+        prototypes = torch.cat(list(map(_cluster, by_class, counts)))
+        return _with_taught(prototypes, reference.taught)
 
     def forward(self, readout: Readout) -> Tensor:
         excitation = self.strength(readout) * readout.norms[self.parts.block] + 1e-12
@@ -40,14 +56,27 @@ class Combined(Score):
 
     def distance(self, readout: Readout) -> Tensor:
         length = torch.linalg.vector_norm(readout.feature, dim=1)
-        cosine: Tensor = (readout.feature @ self.prototypes).amax(1) / (length + 1e-12)
-        # The 0.0001 keeps the logarithm finite, and clear of rounding, on a prototype itself.
-        return 1.0001 - cosine
+        products: Tensor = readout.feature @ self.prototypes
+        if hasattr(self, "scales"):
+            return ((_ONE - products / (length[:, None] + 1e-12)) * self.scales).amin(1)
+        cosine: Tensor = products.amax(1) / (length + 1e-12)
+        return _ONE - cosine
 
     def strength(self, readout: Readout) -> Tensor:
         if self.parts.evidential:
             return dirichlet.alpha(readout.logits).amax(1)
         return dirichlet.confidence(readout.logits, evidential=False)
+
+
+def _with_taught(prototypes: Tensor, taught: Sequence[Taught]) -> dict[str, Tensor]:
+    if not taught:
+        return {"prototypes": prototypes.T}
+    parts, scales = [prototypes], [torch.ones(len(prototypes))]
+    for each in taught:
+        own = normalize(each.features)
+        parts.append(_cluster(own, _TAUGHT_PROTOTYPES) if len(own) > _TAUGHT_PROTOTYPES else own)
+        scales.append(torch.full((len(parts[-1]),), math.exp(-each.offset)))
+    return {"prototypes": torch.cat(parts).T, "scales": torch.cat(scales)}
 
 
 def _cluster(features: Tensor, count: int) -> Tensor:
