@@ -75,7 +75,7 @@ def measure(model: Path, data: Path, case: Case, chips: int, draw: int) -> dict[
         "taught": load({k: sorted({*paths} - {*drawn[k]}) for k, paths in case.tested.items()}),
         "old": load({name: test[name] for name in parent.description.classes}),
     } | {name: load({name: paths}) for name, paths in case.unknown.items()}
-    rows = {}
+    rows: dict[str, float] = {}
     for name, each in sets.items():
         for when, checkpoint in (("before", parent), ("after", taught)):
             right, known = _judge(checkpoint, each)

@@ -57,7 +57,7 @@ def teach(
     settings.read.require_fit_for(spec := made.chip)
     margin = int(recipe.margin * spec.size / spec.binning) * spec.binning * (spec.fit == "crop")
     chips = new_chips(lesson_files(new, made.classes, settings.exclude), old, settings.read, margin)
-    second = halves(chips, len(made.classes), settings.group, settings.seed)
+    second = halves(chips, len(made.classes), settings.group)
     try:
         known, record = old.locate(Path(data) if data else None, margin)
     except SarError as error:

@@ -10,19 +10,18 @@ from sar_calib.fit.chip_set import ChipSet
 from sar_runtime.chips.grouping import Grouping
 from sar_runtime.errors import SarError, option
 
-_FEWEST_FOR_PAIRS = 4
+_NEAR_COPY = 0.93
+"""A correlation of `likeness_vectors`: that of MSTAR chips about a degree apart."""
 
 
-def halves(chips: ChipSet, old_classes: int, group: str | None, seed: int) -> Tensor:
-    """A mask of the second half. A group stays whole, and so does a pair of look-alikes."""
-    generator = torch.Generator().manual_seed(seed)
-    units = list(_groups(chips, Grouping(group, "group")) if group else _pairs(chips, generator))
+def halves(chips: ChipSet, old_classes: int, group: str | None) -> Tensor:
+    """A mask of the second half. A group stays whole, and so do near copies."""
     second = torch.zeros(len(chips), dtype=torch.bool)
     lead = torch.zeros(len(chips.classes), dtype=torch.long)
-    for place in torch.randperm(len(units), generator=generator).tolist():
-        counts = chips.labels[units[place]].bincount(minlength=len(lead))
+    for rows in _groups(chips, Grouping(group, "group")) if group else _looks(chips):
+        counts = chips.labels[rows].bincount(minlength=len(lead))
         behind = (int(lead @ counts), int(lead.sum())) < (0, 0)
-        second[units[place]] = behind
+        second[rows] = behind
         lead += counts if behind else -counts
     unit = "groups" if group else "chips"
     for label in range(old_classes, len(chips.classes)):
@@ -42,17 +41,21 @@ def _groups(chips: ChipSet, grouping: Grouping) -> Iterator[list[int]]:
         if (name := grouping.target(path)) is None:
             raise SarError(f"the pattern of {option('group')} finds nothing in {path}")
         groups[name].append(row)
-    yield from groups.values()
+    yield from sorted(groups.values(), key=len, reverse=True)
 
 
-def _pairs(chips: ChipSet, generator: torch.Generator) -> Iterator[list[int]]:
-    """A chip whose near copy is in the other half would score better than a new one."""
+def _looks(chips: ChipSet) -> Iterator[list[int]]:
+    """Each class's chips, from one to the next most alike, and each with its near copies.
+
+    Dealt out in this order, each half covers the aspects evenly. A near copy in the other half
+    would make a chip score better than a new one.
+    """
     vectors = chips.likeness_vectors()
     for label in chips.labels.unique():
         free = (chips.labels == label).nonzero()[:, 0]
-        size = 2 if len(free) >= _FEWEST_FOR_PAIRS else 1
+        most = max(1, len(free) // 2)
         while len(free):
-            anchor = free[torch.randint(len(free), (), generator=generator)]
-            order = free[(vectors[free] @ vectors[anchor]).argsort(descending=True)]
-            yield order[:size].tolist()
-            free = order[size:]
+            likeness, order = (vectors[free] @ vectors[free[0]]).sort(descending=True)
+            size = int((likeness >= _NEAR_COPY).sum().clamp(1, most))
+            yield free[order[:size]].tolist()
+            free = free[order[size:]]

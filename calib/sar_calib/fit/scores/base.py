@@ -20,7 +20,7 @@ class ModelParts:
 
 @dataclass(frozen=True)
 class Taught:
-    """Some training chips of one class that were taught later, and are judged on their own scale."""
+    """Training chips of one class that were taught later, and have their own scale."""
 
     rows: Tensor
     """Their places among the training chips."""

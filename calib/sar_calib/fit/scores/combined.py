@@ -55,7 +55,7 @@ class Combined(Score):
         return (excitation.sqrt() / self.distance(readout)).log()
 
     def distance(self, readout: Readout) -> Tensor:
-        length = torch.linalg.vector_norm(readout.feature, dim=1)
+        length: Tensor = torch.linalg.vector_norm(readout.feature, dim=1)
         products: Tensor = readout.feature @ self.prototypes
         if hasattr(self, "scales"):
             return ((_ONE - products / (length[:, None] + 1e-12)) * self.scales).amin(1)
