@@ -81,6 +81,10 @@ def _facts(file: ModelFile) -> list[tuple[str, str]]:
         ("network", f"{model.arch}, {model.loss} loss, {model.recipe} recipe"),
         ("score", model.score),
         ("threshold", f"{threshold.value:.6g}: {promise} (set on {len(threshold.scores):,})"),
+        *(
+            ("taught", f"{name}: outside that promise; cross-validation kept {n.kept} of {n.chips}")
+            for name, n in model.taught.items()
+        ),
         ("accepts", model.unknowns.text(threshold.value) if model.unknowns else "not recorded"),
         *(("warning", text) for text in weaknesses(model)),
         ("finder", model.finder.text if model.finder else "none, so it cannot scan scenes"),
