@@ -192,6 +192,7 @@ def _described(
             "the score of each calibration chip",
             "a 32-bit hash of each training and calibration chip",
             *["each class's counts of held-out chips"] * bool(description.held_out),
+            *["the logit gaps of misnamed calibration chips"] * bool(description.class_sets),
             *["the scores of unknowns made up from training chips"] * bool(description.unknowns),
             *filter(None, (SCORES[name].derived for name in (description.score, *others))),
         ),

@@ -68,6 +68,8 @@ def _facts(file: ModelFile) -> list[tuple[str, str]]:
     files += [f"{name} {value}" for name, value in told.items() if value]
     levels = f", {chip.bands} bands" * (chip.bands > 1) + ", 8-bit only" * chip.eight_bit
     levels += ", calibrated brightness" * chip.calibrated
+    levels += f", binned by {chip.binning}" * (chip.binning > 1)
+    files += ["any quarter turn answers alike"] * chip.any_turn
     files += [f"at least {chip.least_side} px a side"] * bool(chip.least_side)
     sure = f"with confidence {threshold.confidence:g}" if threshold.confidence else "on average"
     promise = f"keeps {threshold.keep * 100:g}% of known chips {sure}"
@@ -82,6 +84,7 @@ def _facts(file: ModelFile) -> list[tuple[str, str]]:
         ("score", model.score),
         ("threshold", f"{threshold.value:.6g}: {promise} (set on {len(threshold.scores):,})"),
         ("accepts", model.unknowns.text(threshold.value) if model.unknowns else "not recorded"),
+        ("candidates", model.candidates_promise),
         *(("warning", text) for text in weaknesses(model)),
         ("finder", model.finder.text if model.finder else "none, so it cannot scan scenes"),
         ("scores", ", ".join(model.scores)),

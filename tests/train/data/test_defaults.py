@@ -77,6 +77,13 @@ def test_a_tree_far_from_the_target_does_not_widen_the_crop(tmp_path):
     assert (spec.size, spec.binning, recipe.augment, spec.least_side) == (64, 1, "targets", None)
 
 
+def test_chips_with_one_grain_have_an_axis_unless_the_user_denies_it(tmp_path, ships):
+    write(tmp_path / "wide", {"a": lambda rng: ship(rng, 96, 30)[:, 24:72].repeat(2, 1)})
+    assert not fitted(tmp_path / "wide")[0].any_turn
+    assert fitted(tmp_path / "wide", range_direction="unknown")[0].any_turn
+    assert fitted(ships)[0].any_turn
+
+
 def test_small_chips_get_a_small_crop_and_are_not_too_small(tmp_path):
     spec, _ = fitted(write(tmp_path, {"boat": lambda rng: ship(rng, rng.integers(20, 50), 8)}))
     assert spec.size == 32

@@ -30,5 +30,4 @@ def print_summary(checkpoint: Checkpoint) -> None:
         f"score {description.score}, threshold {description.threshold.value:.4g}"
     )
     click.echo(description.unknowns_accepted)
-    if description.class_sets:
-        click.echo(description.class_sets.text)
+    click.echo(description.candidates_promise)

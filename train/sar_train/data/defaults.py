@@ -15,7 +15,9 @@ _log = logging.getLogger(__name__)
 _ROOM = 1.25
 """The crop over the extent of a large target, so that it may lie off the centre."""
 _WITH_TARGETS = 0.8
-_VARIED = 1.8
+_FILLED = 0.7
+"""Of a chip's side. Then it is a target's own box, or a piece of ground."""
+_VARIED = 2.2
 """The upper quartile of the targets' extents over the lower one."""
 _SMALLEST = 8
 
@@ -34,12 +36,15 @@ def fit_defaults(
     calibrated = found == "ground" and measures.level_tells_class
     if settings.brightness:
         calibrated = settings.brightness == "keep"
-    spec = replace(
-        spec,
-        calibrated=calibrated,
-        any_turn=spec.range_direction == "unknown",
-    )
+    undirected = spec.range_direction == "unknown"
+    axis = undirected and measures.have_an_axis and settings.read.range_direction is None
+    spec = replace(spec, calibrated=calibrated, any_turn=undirected and not axis)
     _log.info(f"found {_found_text(found, measures)}")
+    if axis:
+        _log.info(
+            "their grain runs one way, so the model expects chips that lie as these do; "
+            f"{option('range_direction', 'unknown')} makes one for any turn"
+        )
     _log.info(f"chose {_chosen_text(spec, recipe)}")
     return spec, recipe
 
@@ -49,9 +54,8 @@ def _content(measures: Measures, spec: ChipSpec) -> Augment:
     if not len(extents):
         return "ground" if spec.range_direction == "unknown" else "targets"
     low, middle, high = np.quantile(extents, [0.25, 0.5, 0.75])
-    few = len(extents) < _WITH_TARGETS * len(measures.sides)
-    if few and middle >= 0.75 * np.median(measures.sides):
-        return "ground"
+    if spec.range_direction == "unknown" and middle >= _FILLED * np.median(measures.sides):
+        return "varied" if len(extents) >= _WITH_TARGETS * len(measures.sides) else "ground"
     return "varied" if high > _VARIED * low else "targets"
 
 

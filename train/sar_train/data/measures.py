@@ -24,6 +24,7 @@ _CONTRAST = 8
 _GAP = 20
 """Pixels. What lies beyond so wide a ring of background is another object, such as a tree."""
 _CENTRE = 16
+_GRAIN = 0.1
 
 Numbers = NDArray[np.float64]
 
@@ -38,6 +39,8 @@ class Measures:
     levels: Numbers
     """Decibels of the mean amplitude at the chip's own gain. NaN for whole numbers, as pictures
     and most other integer products are stretched."""
+    grains: Numbers
+    """The logarithm of how much faster the pixels vary down a column than along a row."""
     energy: Numbers
     """For each target, the share of its energy within each distance of the centre."""
 
@@ -45,6 +48,11 @@ class Measures:
     def extents(self) -> Numbers:
         """For each target, the side of the centre crop that holds 90% of its energy."""
         return np.asarray(2.0 * np.argmax(self.energy >= 0.9, 1) + _CELL)
+
+    @property
+    def have_an_axis(self) -> bool:
+        """Whether the grain runs one way in nearly all. Range and azimuth differ in resolution."""
+        return bool(max(np.mean(sign * self.grains > _GRAIN) for sign in (1, -1)) > 0.8)
 
     @property
     def level_tells_class(self) -> bool:
@@ -61,7 +69,7 @@ def measure(files: Mapping[str, Sequence[str]], spec: ChipSpec, read: ReadOption
     """Chips that cannot be read are passed over: loading names them."""
     reach = max(_REACH, 3 * spec.size // 2 // _CELL * _CELL)
     centre = replace(spec, size=_CENTRE, fit="crop", eight_bit=False, least_side=1)
-    labels, sides, levels, energy = [], [], [], []
+    labels, sides, levels, grains, energy = [], [], [], [], []
     for label, raster in _sample(files, as_trained(read, spec)):
         with suppress(InvalidChipError):
             whole = raster.pixels.dtype.kind in "iu"
@@ -71,13 +79,19 @@ def measure(files: Mapping[str, Sequence[str]], spec: ChipSpec, read: ReadOption
             window = fit_raster(
                 raster, replace(centre, calibrated=not whole), read, max(margin, 0), quiet=True
             )
-            level, profile = _look_at(window.reshape(-1, *window.shape[-2:]).mean(0), reach)
+            window = window.reshape(-1, *window.shape[-2:]).mean(0)
+            level, profile = _look_at(window, reach)
+            grains.append(_grain(window))
             labels.append(label)
             sides.append(max(raster.pixels.shape[:2]))
             levels.append(math.nan if whole else level)
             energy += [] if profile is None else [profile]
     return Measures(
-        np.array(labels), np.array(sides), np.array(levels), np.reshape(energy, (-1, reach))
+        np.array(labels),
+        np.array(sides),
+        np.array(levels),
+        np.array(grains),
+        np.reshape(energy, (-1, reach)),
     )
 
 
@@ -89,6 +103,11 @@ def _sample(files: Mapping[str, Sequence[str]], read: ReadOptions) -> Iterator[t
             for _, raster in islice(read_rasters(path, read), math.ceil(share / len(some))):
                 if isinstance(raster, Raster):
                     yield label, raster
+
+
+def _grain(window: Floats) -> float:
+    down, along = (np.abs(np.diff(np.sqrt(window), axis=axis)).mean() + 1e-30 for axis in (0, 1))
+    return math.log(down / along)
 
 
 def _look_at(window: Floats, reach: int) -> tuple[float, Numbers | None]:
