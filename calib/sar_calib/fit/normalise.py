@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from sar_runtime.description import CEILING
 from sar_runtime.errors import SarError
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -16,12 +17,12 @@ _CHIP = (1, 2, 3)
 class GainFree(nn.Module):
     """Square root, a ceiling relative to the chip's own level, then zero mean and unit variance.
 
-    The ceiling lies about where 8-bit products saturate, so a chip reads alike whether or not
-    its brightest scatterers were clipped before. Every step treats the bands as one, which keeps
-    their ratio. One band is repeated to fill `channels`.
+    Under the ceiling a chip reads alike whether or not its brightest scatterers were clipped
+    before. Every step treats the bands as one, which keeps their ratio.
+    One band is repeated to fill `channels`.
     """
 
-    def __init__(self, channels: int = 1, ceiling: float = 2.6) -> None:
+    def __init__(self, channels: int = 1, ceiling: float = CEILING) -> None:
         super().__init__()
         self.channels = channels
         self.ceiling = ceiling
@@ -53,8 +54,8 @@ class KeptLevel(GainFree):
 
     usual: Tensor
 
-    def __init__(self, channels: int = 1) -> None:
-        super().__init__(channels)
+    def __init__(self, channels: int = 1, ceiling: float = CEILING) -> None:
+        super().__init__(channels, ceiling)
         self.register_buffer("usual", torch.ones(()))
 
     def fit(self, chips: Tensor) -> None:

@@ -2,6 +2,7 @@
 
 import math
 
+from sar_calib.fit import POWER
 from sar_runtime.chips import Floats
 from sar_runtime.description import Description
 from sar_runtime.result import Result
@@ -51,7 +52,7 @@ class Reasons:
         for name, (low, median, high) in self._typical.items():
             value = max(values[name], 1e-12)
             # What this factor takes from the score, beside a typical known chip's.
-            costs[name] = math.log(value / max(median, 1e-12)) * (1 if name == DISTANCE else -0.5)
+            costs[name] = math.log(value / max(median, 1e-12)) * (1 if name == DISTANCE else -POWER)
             if value > high if name == DISTANCE else value < low:
                 odd.add(name)
         ranked = sorted(costs, key=costs.__getitem__, reverse=True)

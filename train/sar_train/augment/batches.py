@@ -40,9 +40,8 @@ class Batches:
         self._own = None if own is None else self._prepare(own)
         if isinstance(self._known, Windows):
             labels, vectors = known.labels.to(device), known.likeness_vectors().to(device)
-            side, directed = spec.size // spec.binning, spec.input_direction is not None
             with self._there:
-                self._augmenter = Augmenter(self._known, side, directed, recipe.augment)
+                self._augmenter = Augmenter(self._known, spec, recipe.augment)
                 self._outliers = Outliers(self._known, labels, vectors, self._augmenter)
 
     def __call__(self, indices: Tensor) -> Tensor:

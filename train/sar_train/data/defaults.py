@@ -20,6 +20,8 @@ _FILLED = 0.7
 _VARIED = 2.2
 """The upper quartile of the targets' extents over the lower one."""
 _SMALLEST = 8
+_HIGH_CEILING = 8.0
+"""Ships, aircraft and buildings stand 25 dB and more above their ground."""
 
 
 def fit_defaults(
@@ -39,6 +41,8 @@ def fit_defaults(
     undirected = spec.range_direction == "unknown"
     axis = undirected and measures.have_an_axis and settings.read.range_direction is None
     spec = replace(spec, calibrated=calibrated, any_turn=undirected and not axis)
+    if recipe.augment in ("varied", "ground"):
+        spec = replace(spec, ceiling=_HIGH_CEILING)
     _log.info(f"found {_found_text(found, measures)}")
     if axis:
         _log.info(
