@@ -36,19 +36,20 @@ class Run:
     name: str
     settings: Settings
 
-    def model(self, data: Path, work: Path) -> Path:
-        path = work / f"{self.name}.onnx"
+    def model(self, chips: Path, work: Path) -> Path:
+        path, checkpoint = (work / f"{self.name}.{ending}" for ending in ("onnx", "pt"))
+        if not checkpoint.exists():
+            train(chips, checkpoint, self.settings)
         if not path.exists():
-            folder, output = data / "sar-ood/mstar/train", path.with_suffix(".pt")
-            checkpoint = train(folder, output, self.settings)
-            assert checkpoint
             export(checkpoint, path)
         return path
 
 
-SEED_RUNS = [Run(f"seed{seed}", Settings(seed=seed)) for seed in range(3)]
-FOLD_RUNS = [Run(f"fold{n}", Settings(exclude=fold)) for n, fold in enumerate(FOLDS, 1)]
-FINAL_RUN = Run("final", Settings(seed=3, exclude=FINAL_FOLD))
+SEED_RUNS = [Run(f"seed{seed}", Settings(seed=seed, finder_steps=0)) for seed in range(3)]
+FOLD_RUNS = [
+    Run(f"fold{n}", Settings(exclude=fold, finder_steps=0)) for n, fold in enumerate(FOLDS, 1)
+]
+FINAL_RUN = Run("final", Settings(seed=3, exclude=FINAL_FOLD, finder_steps=0))
 
 
 def measure(model: Path, data: Path, keep: float | None = None) -> dict[str, float]:
@@ -116,8 +117,9 @@ def show(columns: dict[str, dict[str, float]], mean: bool = False) -> None:
 @click.option("--keep", type=float, help="Move each file's threshold to keep this share.")
 def main(data: Path, work: Path, final: bool, keep: float | None) -> None:
     work.mkdir(parents=True, exist_ok=True)
+    chips = data / "sar-ood/mstar/train"
     for runs in (SEED_RUNS, FOLD_RUNS, [FINAL_RUN])[: 2 + final]:
-        columns = {run.name: measure(run.model(data, work), data, keep=keep) for run in runs}
+        columns = {run.name: measure(run.model(chips, work), data, keep=keep) for run in runs}
         show(columns, len(runs) > 1)
 
 

@@ -82,12 +82,15 @@ def _crop(spec: ChipSpec, settings: Settings, measures: Measures, found: Augment
         size += -size % binning
     if size % binning:
         raise SarError(f"{option('crop', size)} is no multiple of {option('binning', binning)}")
-    return replace(spec, size=size, binning=binning, least_side=_least_side(size, measures))
+    return replace(spec, size=size, binning=binning, least_side=_least_side(size, measures, found))
 
 
-def _least_side(size: int, measures: Measures) -> int | None:
-    """Chips are taken down to half of the size of the small ones, which the sample may miss."""
-    small = float(np.quantile(measures.sides, 0.1))
+def _least_side(size: int, measures: Measures, found: Augment) -> int | None:
+    """Well under the small chips, since the sample misses the smallest.
+
+    A crop that suits large targets is mostly ground about a small one, which needs little of it.
+    """
+    small = float(np.quantile(measures.extents if found == "varied" else measures.sides, 0.1))
     return None if small >= size else max(_SMALLEST, int(small / 2.5))
 
 
