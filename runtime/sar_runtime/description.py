@@ -33,6 +33,8 @@ Direction = float | Literal["unknown"]
 """The way that shadows fall, in degrees clockwise from up."""
 DIRECTIONS = {"up": 0.0, "right": 90.0, "down": 180.0, "left": 270.0}
 MAX_SIDE = 1024
+CEILING = 2.6
+"""About where 8-bit products of vehicles saturate."""
 Fit = Literal["crop", "resize"]
 Precision = Literal["fp32", "fp16", "int8"]
 
@@ -69,6 +71,8 @@ class ChipSpec:
     """Whether the model goes by absolute brightness, so that no step may change a chip's gain."""
     binning: int = 1
     """The graph begins by averaging squares of this side."""
+    ceiling: float = CEILING
+    """Where the graph clips the root of the amplitude, in units of its mean."""
     any_turn: bool = False
     """Whether the graph averages over the four quarter turns, and so answers alike to each."""
 

@@ -5,15 +5,32 @@ of the background. Lengths are pixels of a 64 px chip, and scale with the chip.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, interpolate
 
+from sar_runtime.description import ChipSpec
 from sar_train.augment.windows import Windows
 from sar_train.recipes import Augment
 
 _BANK = 512
+
+
+class _Strength(NamedTuple):
+    shift: float
+    bent: float
+    """The share of chips that are turned a little and bent."""
+    padded: float
+
+
+_STRENGTHS = {
+    "targets": _Strength(7, 0.7, 0.15),
+    "varied": _Strength(3, 0.3, 0),
+    "ground": _Strength(7, 0.3, 0),
+}
+"""Chips that vary much by themselves are hard enough to learn with little added."""
 
 
 def uniform(count: int, low: float, high: float) -> Tensor:
@@ -28,9 +45,11 @@ def chance(count: int, probability: float) -> Tensor:
 class Augmenter:
     """Draws from PyTorch's global generator."""
 
-    def __init__(self, windows: Windows, size: int, range_known: bool, style: Augment) -> None:
+    def __init__(self, windows: Windows, spec: ChipSpec, style: Augment) -> None:
         """`windows` are the training chips with their margins, whose corners give the clutter."""
-        self.size, self.range_known, self.style = size, range_known, style
+        self.size = size = spec.size // spec.binning
+        self.range_known, self.style = spec.input_direction is not None, style
+        self._any_turn, self._strength = spec.any_turn, _STRENGTHS[style]
         self.unit = size / 64
         axis = (torch.arange(size) - (size - 1) / 2) / self.unit
         self.x, self.y = axis.view(1, 1, 1, -1), axis.view(1, 1, -1, 1)
@@ -58,15 +77,17 @@ class Augmenter:
     def move(self, windows: Tensor, zoom: Tensor | float = 1.0) -> Tensor:
         """Cut the chip out: shifted, turned, bent, and stretched as by another depression."""
         count = len(windows)
-        bent = chance(count, 0.7)
+        bent = chance(count, self._strength.bent)
         turn = bent * uniform(count, -1, 1) * math.radians(14)
-        if not self.range_known:
+        if self._any_turn:
             turn = turn + torch.randint(4, turn.shape) * (math.pi / 2)
         across = zoom * (1 + bent * uniform(count, -0.03, 0.03))
         stretch = (-0.07, 0.21) if self.range_known else (-0.03, 0.03)
         along = zoom * (1 + bent * uniform(count, *stretch))
+        shift = self._strength.shift
         x, y = (
-            a + (uniform(count, -7, 7) * self.unit).round() / self.unit for a in (self.x, self.y)
+            a + (uniform(count, -shift, shift) * self.unit).round() / self.unit
+            for a in (self.x, self.y)
         )
         scale = 2 * self.unit / windows.shape[-1]
         columns = x * (scale * across * turn.cos()) - y * (scale * turn.sin())
@@ -80,7 +101,7 @@ class Augmenter:
     def disturb(self, chips: Tensor) -> Tensor:
         """Other ground, shadow, scatterer strengths, speckle, rendering and chip edge."""
         count = len(chips)
-        if self.style == "ground":
+        if self.style != "targets":
             return self._rendered(chips * (self.field(count, 4) * uniform(count, 0, 0.2)).exp())
         level = self._blur @ chips.mean(1, keepdim=True) @ self._blur.T
         target = ((level - 1.5) * 2).clamp(0, 1)
@@ -112,7 +133,9 @@ class Augmenter:
         ceiling = chips.amax((1, 2, 3), keepdim=True) * uniform(count, 0.4, 1.5)
         chips = chips / (chips.amax(1, keepdim=True) / ceiling).clamp(min=1)
 
-        edge = 32 - chance(count, 0.15) * uniform(count, 2, 9)  # a small chip, padded
+        edge = 32 - chance(count, self._strength.padded) * uniform(
+            count, 2, 9
+        )  # a small chip, padded
         return torch.where((self.x.abs() > edge) | (self.y.abs() > edge), 0.95, chips)
 
 

@@ -9,12 +9,7 @@ from sar_train.augment.changes import Augmenter, uniform
 from sar_train.augment.windows import Windows
 
 _JOINED, _TURNED, _LARGER, _SMALLER, _FRAGMENT, _EMPTY = range(6)
-_KINDS = {
-    "targets": [_JOINED] * 3 + [_TURNED, _LARGER, _SMALLER, _FRAGMENT, _EMPTY] * 2,
-    "varied": [_JOINED, _JOINED, _EMPTY],
-    "ground": [_JOINED],
-}
-"""By augmentation. Among targets of many sizes, another size or a fragment is a known target."""
+_KINDS = [_JOINED] * 3 + [_TURNED, _LARGER, _SMALLER, _FRAGMENT, _EMPTY] * 2
 _CANDIDATES = 200
 
 
@@ -24,7 +19,8 @@ class Outliers:
     def __init__(self, windows: Windows, labels: Tensor, vectors: Tensor, augmenter: Augmenter):
         self._windows, self._labels, self._vectors = windows, labels, vectors
         self._augmenter = augmenter
-        self._kinds = torch.tensor(_KINDS[augmenter.style])
+        # Any other change leaves a piece of ground what it was.
+        self._kinds = torch.tensor([_JOINED] if augmenter.style == "ground" else _KINDS)
 
     def make(self, count: int) -> Tensor:
         augmenter = self._augmenter

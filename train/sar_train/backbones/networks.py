@@ -53,7 +53,7 @@ def build_network(arch: str, classes: int, spec: ChipSpec) -> Network:
         _widen_stem(module, channels)
     if isinstance(pool := getattr(module, "avgpool", None), nn.AdaptiveAvgPool2d):
         module.avgpool = RepeatablePool(pool.output_size)
-    normalise: nn.Module = (KeptLevel if spec.calibrated else GainFree)(channels)
+    normalise: nn.Module = (KeptLevel if spec.calibrated else GainFree)(channels, spec.ceiling)
     if spec.eight_bit:
         normalise = GreyLevels() if channels == 3 else GreyLevels([0.449], [0.226], channels)
     return Network(normalise, module, backbone.blocks(module), spec)

@@ -32,8 +32,7 @@ def print_summary(checkpoint: Checkpoint) -> None:
         f"score {description.score}, threshold {description.threshold.value:.4g}"
     )
     click.echo(description.unknowns_accepted)
-    if description.class_sets:
-        click.echo(description.class_sets.text)
+    click.echo(description.candidates_promise)
     if record.lessons:
         _print_lesson(record.lessons[-1].topics, description.threshold.keep)
 

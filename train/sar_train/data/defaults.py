@@ -15,9 +15,13 @@ _log = logging.getLogger(__name__)
 _ROOM = 1.25
 """The crop over the extent of a large target, so that it may lie off the centre."""
 _WITH_TARGETS = 0.8
-_VARIED = 1.8
+_FILLED = 0.7
+"""Of a chip's side. Then it is a target's own box, or a piece of ground."""
+_VARIED = 2.2
 """The upper quartile of the targets' extents over the lower one."""
 _SMALLEST = 8
+_HIGH_CEILING = 8.0
+"""Ships, aircraft and buildings stand 25 dB and more above their ground."""
 
 
 def fit_defaults(
@@ -34,12 +38,17 @@ def fit_defaults(
     calibrated = found == "ground" and measures.level_tells_class
     if settings.brightness:
         calibrated = settings.brightness == "keep"
-    spec = replace(
-        spec,
-        calibrated=calibrated,
-        any_turn=spec.range_direction == "unknown",
-    )
+    undirected = spec.range_direction == "unknown"
+    axis = undirected and measures.have_an_axis and settings.read.range_direction is None
+    spec = replace(spec, calibrated=calibrated, any_turn=undirected and not axis)
+    if recipe.augment in ("varied", "ground"):
+        spec = replace(spec, ceiling=_HIGH_CEILING)
     _log.info(f"found {_found_text(found, measures)}")
+    if axis:
+        _log.info(
+            "their grain runs one way, so the model expects chips that lie as these do; "
+            f"{option('range_direction', 'unknown')} makes one for any turn"
+        )
     _log.info(f"chose {_chosen_text(spec, recipe)}")
     return spec, recipe
 
@@ -49,9 +58,8 @@ def _content(measures: Measures, spec: ChipSpec) -> Augment:
     if not len(extents):
         return "ground" if spec.range_direction == "unknown" else "targets"
     low, middle, high = np.quantile(extents, [0.25, 0.5, 0.75])
-    few = len(extents) < _WITH_TARGETS * len(measures.sides)
-    if few and middle >= 0.75 * np.median(measures.sides):
-        return "ground"
+    if spec.range_direction == "unknown" and middle >= _FILLED * np.median(measures.sides):
+        return "varied" if len(extents) >= _WITH_TARGETS * len(measures.sides) else "ground"
     return "varied" if high > _VARIED * low else "targets"
 
 
@@ -74,12 +82,15 @@ def _crop(spec: ChipSpec, settings: Settings, measures: Measures, found: Augment
         size += -size % binning
     if size % binning:
         raise SarError(f"{option('crop', size)} is no multiple of {option('binning', binning)}")
-    return replace(spec, size=size, binning=binning, least_side=_least_side(size, measures))
+    return replace(spec, size=size, binning=binning, least_side=_least_side(size, measures, found))
 
 
-def _least_side(size: int, measures: Measures) -> int | None:
-    """Chips are taken down to half of the size of the small ones, which the sample may miss."""
-    small = float(np.quantile(measures.sides, 0.1))
+def _least_side(size: int, measures: Measures, found: Augment) -> int | None:
+    """Well under the small chips, since the sample misses the smallest.
+
+    A crop that suits large targets is mostly ground about a small one, which needs little of it.
+    """
+    small = float(np.quantile(measures.extents if found == "varied" else measures.sides, 0.1))
     return None if small >= size else max(_SMALLEST, int(small / 2.5))
 
 

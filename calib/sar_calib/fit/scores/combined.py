@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from sar_calib.fit import dirichlet
+from sar_calib.fit import POWER, dirichlet
 from sar_calib.fit.network import Readout
 from sar_calib.fit.scores.base import ModelParts, Reference, Score, Taught
 
@@ -21,12 +21,12 @@ _TAUGHT_PROTOTYPES = 64
 
 
 class Combined(Score):
-    """½ log(strength × FeatureNorm) − log(cosine distance to the nearest prototype).
+    """¼ log(strength × FeatureNorm) − log(cosine distance to the nearest prototype).
 
     The distance finds unknown targets that resemble known ones. Strength, the largest α, and
     FeatureNorm find chips that excite the network little, whose feature may point anywhere.
     A model without evidence has its largest softmax as strength. In a product the units cancel
-    out of every comparison, so there are no weights to fit.
+    out of every comparison, so there are no weights to fit to the data.
 
     A taught class has its own prototypes. Its chips are sparse, so distances to them are scaled.
     """
@@ -48,11 +48,13 @@ class Combined(Score):
         share = PROTOTYPES // len(by_class)
         counts = [max(1, min(share, len(own) // _CHIPS_EACH)) for own in by_class]
         prototypes = torch.cat(list(map(_cluster, by_class, counts)))
-        return _with_taught(prototypes, reference.taught)
+        return _with_taught(prototypes, reference.taught) | {"power": torch.tensor(POWER)}
 
     def forward(self, readout: Readout) -> Tensor:
         excitation = self.strength(readout) * readout.norms[self.parts.block] + 1e-12
-        return (excitation.sqrt() / self.distance(readout)).log()
+        power = getattr(self, "power", 0.5)  # format 1 has none
+        score: Tensor = (excitation**power / self.distance(readout)).log()
+        return score
 
     def distance(self, readout: Readout) -> Tensor:
         length: Tensor = torch.linalg.vector_norm(readout.feature, dim=1)
