@@ -27,6 +27,9 @@ _log = logging.getLogger(__name__)
 _OFFSETS = [step / 20 for step in range(-10, 31)]
 _MORE_ACCEPTED = 0.1
 """Of the taught chips' look-alikes. On MSTAR, vehicles that are still unknown gain about half."""
+_OF_A_NEW_CLASS = 0.48
+"""The share of its look-alikes that may pass in any case, since the parent did not know their one
+half. On MSTAR that lets in about as many more vehicles."""
 _ROUNDS = 4
 """Of look-alikes, each with other old chips as partners."""
 
@@ -95,19 +98,28 @@ def _enough(offsets: Sequence[float], known: Tensor, promise: Threshold) -> floa
 def _allowed(
     wanted: dict[str, float], taught: Calibrator, earlier: int, chips: ChipSet, parent: Calibrated
 ) -> dict[str, float]:
-    """The wanted offsets, under the highest ceiling that keeps look-alikes out."""
-    made, unknowns = parent.description, _look_alikes(taught, chips)
-    before = is_known(parent.score(parent.network.read(unknowns)), made.threshold.value)
-    limit = before.float().mean() + _MORE_ACCEPTED
-    judge = _judge(taught, earlier, taught.network.read(unknowns), made)
-    for ceiling in reversed(_OFFSETS):
-        offsets = {name: min(offset, ceiling) for name, offset in wanted.items()}
-        if (accepted := judge(offsets).float().mean()) <= limit:
-            return offsets
-    _log.warning(
-        f"it now accepts {accepted:.0%} of made-up look-alikes of the taught chips, and before "
-        f"{before.float().mean():.0%}: measure what else it accepts with sar-calib evaluate"
-    )
+    """The wanted offsets, under the highest ceilings that keep look-alikes out.
+
+    Old classes share one ceiling and new ones another, since one class makes too few look-alikes.
+    """
+    made, offsets = parent.description, dict.fromkeys(wanted, 0.0)
+    new = chips.labels >= len(made.classes)
+    for rows, least in ((~new, 0.0), (new, _OF_A_NEW_CLASS)):
+        if not len(some := chips.select(rows)):
+            continue
+        unknowns = _look_alikes(taught, some)
+        before = is_known(parent.score(parent.network.read(unknowns)), made.threshold.value)
+        limit = max(least, float(before.float().mean()) + _MORE_ACCEPTED)
+        judge = _judge(taught, earlier, taught.network.read(unknowns), made)
+        for ceiling in reversed(_OFFSETS):
+            offsets |= {name: min(wanted[name], ceiling) for name in some.names}
+            if (accepted := judge(offsets).float().mean()) <= limit:
+                break
+        else:
+            _log.warning(
+                f"it accepts {accepted:.0%} of made-up look-alikes of the taught chips, where "
+                f"{limit:.0%} is sound: measure what else it accepts with sar-calib evaluate"
+            )
     return offsets
 
 
