@@ -54,6 +54,10 @@ class Recipe:
         """Of ground about a crop that its augmentation draws on, in crops."""
         return 0.0 if self.augment in ("flips", "none") else 0.25
 
+    def margin_for(self, spec: ChipSpec) -> int:
+        """The same in pixels, and in whole bins."""
+        return int(self.margin * spec.size / spec.binning) * spec.binning * (spec.fit == "crop")
+
 
 RECIPES = {
     "default": Recipe(

@@ -79,7 +79,7 @@ def train(
     if recipe.revive and loss.evidential:
         torch.nn.init.ones_(network.head.bias)
 
-    margin = int(recipe.margin * spec.size / spec.binning) * spec.binning * (spec.fit == "crop")
+    margin = recipe.margin_for(spec)
     chips = load_set(files, spec, settings.read, margin)
     met = trained_before(parent, paths, spec, settings.read) if parent else HashFilter()
     used = torch.tensor([digest in met for digest in chips.hashes])

@@ -64,11 +64,7 @@ def hold_out_groups(
     data: ChipSet, grouping: Grouping, seed: int, needed: int, used: Tensor
 ) -> Tensor:
     """As `hold_out`, by whole scenes or vehicles. Every class keeps half of its chips or more."""
-    groups = defaultdict(list)
-    for row, path in enumerate(data.paths):
-        if (name := grouping.target(path)) is None:
-            raise SarError(f"the pattern of {option('group')} finds nothing in {path}")
-        groups[name].append(row)
+    groups = rows_by_group(data, grouping)
     sizes, wanted = data.labels.bincount(), _wanted(len(data), needed)
     order = torch.randperm(len(groups), generator=torch.Generator().manual_seed(seed))
     members = [*groups.values()]
@@ -95,6 +91,15 @@ def hold_out_groups(
         )
     _log.info(f"holding out {count} of {len(groups)} groups")
     return held
+
+
+def rows_by_group(data: ChipSet, grouping: Grouping) -> dict[str, list[int]]:
+    groups = defaultdict(list)
+    for row, path in enumerate(data.paths):
+        if (name := grouping.target(path)) is None:
+            raise SarError(f"the pattern of {option('group')} finds nothing in {path}")
+        groups[name].append(row)
+    return groups
 
 
 def _wanted(chips: int, needed: int) -> int:

@@ -55,7 +55,7 @@ def teach(
     old = Checkpoint.load(parent)
     made, recipe = old.description, _recipe(old)
     settings.read.require_fit_for(spec := made.chip)
-    margin = int(recipe.margin * spec.size / spec.binning) * spec.binning * (spec.fit == "crop")
+    margin = recipe.margin_for(spec)
     chips = new_chips(lesson_files(new, made.classes, settings.exclude), old, settings.read, margin)
     second = halves(chips, len(made.classes), settings.group)
     try:

@@ -1,6 +1,5 @@
 """Halve a lesson, so that each half can test a network that learnt the other."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import torch
@@ -8,7 +7,8 @@ from torch import Tensor
 
 from sar_calib.fit.chip_set import ChipSet
 from sar_runtime.chips.grouping import Grouping
-from sar_runtime.errors import SarError, option
+from sar_runtime.errors import SarError
+from sar_train.data.split import rows_by_group
 
 _NEAR_COPY = 0.93
 """A correlation of `likeness_vectors`: that of MSTAR chips about a degree apart."""
@@ -18,7 +18,8 @@ def halves(chips: ChipSet, old_classes: int, group: str | None) -> Tensor:
     """A mask of the second half. A group stays whole, and so do near copies."""
     second = torch.zeros(len(chips), dtype=torch.bool)
     lead = torch.zeros(len(chips.classes), dtype=torch.long)
-    for rows in _groups(chips, Grouping(group, "group")) if group else _looks(chips):
+    groups = rows_by_group(chips, Grouping(group, "group")).values() if group else ()
+    for rows in sorted(groups, key=len, reverse=True) or _looks(chips):
         counts = chips.labels[rows].bincount(minlength=len(lead))
         behind = (int(lead @ counts), int(lead.sum())) < (0, 0)
         second[rows] = behind
@@ -33,15 +34,6 @@ def halves(chips: ChipSet, old_classes: int, group: str | None) -> Tensor:
     if len(second.unique()) < 2:
         raise SarError(f"teaching needs two or more {unit}, so that one can test what it learnt")
     return second
-
-
-def _groups(chips: ChipSet, grouping: Grouping) -> Iterator[list[int]]:
-    groups = defaultdict(list)
-    for row, path in enumerate(chips.paths):
-        if (name := grouping.target(path)) is None:
-            raise SarError(f"the pattern of {option('group')} finds nothing in {path}")
-        groups[name].append(row)
-    yield from sorted(groups.values(), key=len, reverse=True)
 
 
 def _looks(chips: ChipSet) -> Iterator[list[int]]:
