@@ -199,7 +199,8 @@ def _described(
             "a 32-bit hash of each training and calibration chip",
             *["each class's counts of held-out chips"] * bool(description.held_out),
             *["the logit gaps of misnamed calibration chips"] * bool(description.class_sets),
-            *["a feature vector for each taught chip"] * bool(description.taught),
+            *["a feature vector for each taught chip"]
+            * (bool(description.taught) and SCORES[description.score].takes_offsets),
             *["the scores of unknowns made up from training chips"] * bool(description.unknowns),
             *filter(None, (SCORES[name].derived for name in (description.score, *others))),
         ),

@@ -16,6 +16,7 @@ from sar_train import Checkpoint, teach
 from sar_train.backbones.networks import build_network
 from sar_train.cli import main
 from sar_train.data.loading import class_files, load_set
+from sar_train.teaching.material import lesson_files
 from sar_train.weights.pretrained import load_pretrained
 
 RELEASED = Path(__file__).parents[2] / "released/format-1"
@@ -157,7 +158,6 @@ def test_a_model_of_format_1_can_be_taught(demo, tmp_path):
     ("folder", "count", "changes", "cause"),
     [
         ("group-01", 5, {}, "nothing to teach.*rename"),
-        ("known/sim_tank", 5, {}, "the model's own answers"),
         ("SIM_TANK", 5, {}, "a new class beside sim_tank"),
         ("bus", 1, {}, "bus needs two or more chips"),
         ("bus", 5, {"group": "folder"}, "bus needs two or more groups"),
@@ -170,6 +170,15 @@ def test_what_cannot_be_taught_is_refused(demo, tmp_path, folder, count, changes
     with pytest.raises(SarError, match=cause):
         teach(tmp_path / "new", demo / "model.pt", tmp_path / "taught.pt", **changes)
     assert not (tmp_path / "taught.pt").exists()
+
+
+def test_a_scans_own_answers_are_taught_only_if_nothing_else_is_named(demo, tmp_path, caplog):
+    for name in ("known/tank", "unknown"):
+        put(some(demo / "chips/test/sim_tank", 2), tmp_path / name)
+    assert list(lesson_files(tmp_path, ["tank"], ())) == ["tank"]
+    assert "the model's own answers" in caplog.text
+    (tmp_path / "unknown").rename(tmp_path / "bus")
+    assert list(lesson_files(tmp_path, ["tank"], ())) == ["bus"]
 
 
 def test_it_needs_a_checkpoint_and_news_and_never_replaces_its_parent(demo, tmp_path):

@@ -123,6 +123,6 @@ def _compare(old: Checkpoint, taught: Checkpoint) -> None:
     if before.held_out and before.unknowns:
         was, now = (sum(each.held_out[name].right for name in first) for each in (before, after))
         _log.info(
-            f"of {len(taught.provenance.calibration)} held-out chips, {was} were right before "
-            f"and {now} are now; it accepted {before.unknowns.text(before.threshold.value)}"
+            f"before the lesson it was right on {was} held-out chips (now {now}), and accepted "
+            f"{before.unknowns.text(before.threshold.value)}"
         )

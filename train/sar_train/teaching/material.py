@@ -29,15 +29,19 @@ def lesson_files(
     files = class_files(root, exclude=exclude)
     unnamed = [name for name in files if _UNNAMED.fullmatch(name) and name not in classes]
     named = {name: paths for name, paths in files.items() if name not in unnamed}
-    scanned = f" {root / 'known'} holds the model's own answers: once you have checked them, move "
-    scanned = f".{scanned}its class folders up, or teach from it" * ("known" in unnamed)
+    answers = "known" in unnamed and not named
+    if skipped := [name for name in unnamed if not (answers and name == "known")]:
+        _log.info(f"skipped the folders that name no class: {', '.join(skipped)}")
+    if answers:
+        _log.warning(f"teaching {root / 'known'}, the model's own answers, as if they were checked")
+        return lesson_files(root / "known", classes, ())
+    if "known" in unnamed:
+        _log.info(f"to teach a class folder of {root / 'known'} too, check it and move it up")
     if not named:
         raise SarError(
             f"there is nothing to teach in {root}: rename a folder to the class of its chips, "
-            f"old or new{scanned}"
+            "old or new"
         )
-    if unnamed:
-        _log.info(f"skipped the folders that name no class: {', '.join(unnamed)}{scanned}")
     spelt = {safe_name(name).casefold(): name for name in classes}
     for name in named:
         if name not in classes and (meant := spelt.get(name.casefold())):
