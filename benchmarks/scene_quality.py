@@ -3,7 +3,8 @@
     python -m benchmarks.scene_quality DATA MODEL [--clutter MODEL] [--left-out MODEL]
 
 MODEL was trained on DATA/sar-ood/mstar/train. --clutter names one that also learnt from
-DATA/scenes/clutter, and --left-out one that lacks some classes. The scenes are DATA/scenes/mstar,
+DATA/scenes/clutter, --pasted-clutter one that learnt from the clutter that benchmarks.pasted_scenes
+writes, and --left-out one that lacks some classes. The scenes are DATA/scenes/mstar,
 those that benchmarks.pasted_scenes makes of them, and DATA/scenes/minisar.
 
 The finder was tuned on the first half of the scenes and of the classes. The column "tuned" has the
@@ -133,12 +134,21 @@ def scene_sets(data: Path, work: Path, seed: int) -> dict[str, SceneSet]:
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("model", type=_MODEL)
 @click.option("--clutter", type=_MODEL, help="A model trained with --clutter.")
+@click.option("--pasted-clutter", type=_MODEL, help="The same, for the pasted scenes.")
 @click.option("--left-out", type=_MODEL, help="A model trained with --exclude.")
 @click.option("--seed", default=0, show_default=True, help="Decides the pasted scenes.")
-def main(data: Path, model: Path, clutter: Path | None, left_out: Path | None, seed: int) -> None:
+def main(
+    data: Path,
+    model: Path,
+    clutter: Path | None,
+    pasted_clutter: Path | None,
+    left_out: Path | None,
+    seed: int,
+) -> None:
     with TemporaryDirectory() as work:
         for name, scenes in scene_sets(data, Path(work), seed).items():
-            print_table([name, "all", "tuned", "untuned"], rows(scenes, model, clutter, left_out))
+            own = pasted_clutter if name == "pasted" else clutter
+            print_table([name, "all", "tuned", "untuned"], rows(scenes, model, own, left_out))
             click.echo()
     click.echo("MiniSAR has no truth: its cars and buildings count as false objects too.")
 

@@ -17,7 +17,7 @@ from sar_train.finder.clutter import read_clutter
 from sar_train.finder.learning import fit_finder
 from sar_train.finder.network import CELL, MARGIN, FinderNetwork
 from sar_train.finder.pasting import Paster
-from sar_train.finder.threshold import KEEP, KEEP_WITH_CLUTTER, set_threshold
+from sar_train.finder.threshold import KEEP, set_threshold
 
 _log = logging.getLogger(__name__)
 _TILE_CELLS, _LARGEST_TILE = 128, 2048
@@ -54,7 +54,7 @@ class FinderMaker:
 
     def make(self, steps: int, seed: int = 0) -> Finder:
         """Train it and set its threshold. PyTorch's global generator is left as it was."""
-        targets, keep = self._targets, KEEP_WITH_CLUTTER if self._clutter else KEEP
+        targets = self._targets
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.default_generator.manual_seed(seed)
             terrains = min(_MOST_TERRAINS, math.ceil(steps / _STEPS_A_TERRAIN))
@@ -70,7 +70,7 @@ class FinderMaker:
             )
             network = FinderNetwork(targets.pool, mix=targets.mix)
             fit_finder(network, training, steps)
-            threshold = set_threshold(network, held, min(steps, _MOST_PASTES), keep)
+            threshold = set_threshold(network, held, min(steps, _MOST_PASTES), KEEP)
         if not 0 < threshold < 1:
             raise CheckError(f"the finder's threshold came out as {threshold}")
         network.turn(targets.turns or 0)
@@ -81,7 +81,7 @@ class FinderMaker:
             margin=MARGIN * stride,
             chip_side=targets.side,
             threshold=threshold,
-            keep=keep,
+            keep=KEEP,
             chips=held.chips,
             steps=steps,
             clutter=bool(self._clutter),

@@ -8,9 +8,9 @@ from sar_train.finder.learning import peaks
 from sar_train.finder.network import FinderNetwork
 from sar_train.finder.pasting import Paster
 
-KEEP, KEEP_WITH_CLUTTER = 0.93, 0.89
+KEEP = 0.89
 """Low, because the pastes are harder than real targets: shrunk, dimmed, crowded and cut off. The
-last percent would hang on two or three odd chips. Who gives clutter wants fewer false finds."""
+last percent would hang on two or three odd chips."""
 _IMAGES = 32
 
 
