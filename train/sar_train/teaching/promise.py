@@ -6,8 +6,8 @@ from sar_calib.fit.topics import Topic
 from sar_calib.metrics import Rate
 from sar_runtime.model.threshold import chips_needed
 
-_GAIN = 0.5
-"""In score, for twice the chips: about what MSTAR's vehicles gain."""
+_GAIN = 0.25
+"""In score, for twice the chips: what two MSTAR vehicles gained between 20 chips and 80."""
 _MOST_TIMES = 8
 """Beyond this many times the chips, the rule says nothing."""
 
