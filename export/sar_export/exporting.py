@@ -117,7 +117,8 @@ def export(
     if calibrator and (changed or incomplete):
         # A higher rate comes as a move afterwards, which is refused if it ruins rejection.
         first = min(keep, stored.threshold.keep)
-        model = calibrator.calibrate(first, stored.threshold.confidence, score, block)
+        state = None if changed else checkpoint.score_state
+        model = calibrator.calibrate(first, stored.threshold.confidence, score, block, state)
     description = replace(
         model.description.moved(keep, confidence), lineage=options.mark(stored.lineage)
     )

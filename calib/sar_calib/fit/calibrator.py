@@ -86,15 +86,16 @@ class Calibrator:
         confidence: float | None = None,
         score: str = DEFAULT_SCORE,
         block: str | None = None,
+        state: dict[str, Tensor] | None = None,
     ) -> Calibrated:
-        """Select a block unless one is given, fit the score, and set its threshold."""
+        """Select a block and fit the score, unless given those, and set the threshold."""
         if block is not None:
             choose("block", block, self.network.blocks)
         ratios = norm_ratios(self.network, self.training.chips, self.reference.readout)
         block = block or max(ratios, key=ratios.__getitem__)
         readout = self.network.read(self.held.chips)
         parts = self._parts(block)
-        state = self.fit_score(score, block)
+        state = state or self.fit_score(score, block)
         scorer = score_type(score, parts)(parts, state)
         scores = scorer(readout).numpy()
         uncertainty = dirichlet.uncertainty(readout.logits).numpy() if parts.evidential else None

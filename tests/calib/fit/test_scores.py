@@ -110,7 +110,7 @@ def test_feature_norm_is_the_mean_of_rectified_channel_norms():
 
 def test_each_part_moves_the_combined_score(score, new):
     whole = score("combined", True)
-    weaker = Readout(new.logits, new.feature, {"early": new.norms["early"] / 4})
+    weaker = Readout(new.logits, new.feature, {"early": new.norms["early"] / 16})
     torch.testing.assert_close(score("combined", True, weaker), whole - float(np.log(2)))
     surer = Readout(new.logits + 9, new.feature, new.norms)
     assert (score("combined", True, surer) > whole).all()
