@@ -1,7 +1,7 @@
 """A classifier opened up, so that one forward pass feeds every score."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -21,6 +21,8 @@ class Trace:
     """N×D, the input of the last linear layer."""
     maps: dict[str, Tensor]
     """N×C×H×W, by block."""
+    level: Tensor | None = None
+    """N, the mean of the normalised chip. Only for calibrated chips, where it is their brightness."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,12 @@ class Readout:
     feature: Tensor
     norms: dict[str, Tensor]
     """N, FeatureNorm by block."""
+    level: Tensor | None = None
 
     @classmethod
     def of(cls, trace: Trace) -> "Readout":
         norms = {name: feature_norm(z) for name, z in trace.maps.items()}
-        return cls(trace.logits, trace.feature, norms)
+        return cls(trace.logits, trace.feature, norms, trace.level)
 
 
 def feature_norm(z: Tensor) -> Tensor:
@@ -87,8 +90,14 @@ class Network(nn.Module):
     def forward(self, chips: Tensor) -> Trace:
         with torch.autocast(chips.device.type, enabled=False):
             normalised = self.normalise(self.binned(chips))
-        if self.training or not (self._spec and self._spec.any_turn):
-            return self._trace(normalised)
+        spec = self._spec
+        turning = spec and spec.any_turn and not self.training
+        trace = self._trace_turns(normalised) if turning else self._trace(normalised)
+        return (
+            replace(trace, level=normalised.mean((1, 2, 3))) if spec and spec.calibrated else trace
+        )
+
+    def _trace_turns(self, normalised: Tensor) -> Trace:
         turned = normalised.transpose(2, 3).flip(2)
         views = torch.stack([normalised, turned, normalised.flip(2, 3), turned.flip(2, 3)], 1)
         trace = self._trace(views.flatten(0, 1))
@@ -124,8 +133,10 @@ class Network(nn.Module):
         """Run N×C×H×W chips in batches, in evaluation mode."""
         self.eval()
         parts = [Readout.of(self(batch)) for batch in track("calibrating", chips.split(64))]
+        levels = [part.level for part in parts if part.level is not None]
         return Readout(
             torch.cat([part.logits for part in parts]),
             torch.cat([part.feature for part in parts]),
             {name: torch.cat([part.norms[name] for part in parts]) for name in self.blocks},
+            torch.cat(levels) if levels else None,
         )

@@ -59,9 +59,9 @@ class Batches:
             chips = self._augmenter.disturb(chips).rot90(-self._turns, (2, 3))
             if not self._spec.calibrated:
                 return chips
+            parts += [(self._known, torch.randint(len(self._known), (count,)))]
             levels = [each.levels[picks] for each, picks in parts if isinstance(each, Windows)]
-            gains = torch.cat([*levels, _outlying_levels(self._known.levels, count)])
-            return chips * gains * (uniform(len(chips), -1, 1) * _CALIBRATION).exp()
+            return chips * torch.cat(levels) * (uniform(len(chips), -1, 1) * _CALIBRATION).exp()
 
     def _prepare(self, chips: ChipSet) -> Tensor | Windows:
         pixels = chips.windows if self._recipe.margin else chips.chips
@@ -69,13 +69,6 @@ class Batches:
             pixels = avg_pool2d(pixels, self._spec.binning)
         pixels = pixels.to(self._device)
         return Windows(pixels, self._turns) if self._recipe.margin else pixels
-
-
-def _outlying_levels(known: Tensor, count: int) -> Tensor:
-    """Half as a known chip's, and half 3 to 17 dB beyond them all, as water is among fields."""
-    beyond = uniform(count, 0.35, 2).exp()
-    outside = torch.where(chance(count, 0.5), known.min() / beyond, known.max() * beyond)
-    return torch.where(chance(count, 0.5), outside, known[torch.randint(len(known), (count,))])
 
 
 def _flipped(images: Tensor) -> Tensor:

@@ -14,6 +14,8 @@ from sar_calib.fit.scores.base import ModelParts, Reference, Score, Taught
 PROTOTYPES = 512
 _ONE = 1.0001
 """The excess keeps the logarithm finite, and clear of rounding, on a prototype itself."""
+_SLACK = 0.5
+"""2 dB. A calibrated chip loses 1 for every 2 dB that it lies further beyond the training chips."""
 _CHIPS_EACH = 3
 """The fewest chips for each prototype, on average."""
 _TAUGHT_PROTOTYPES = 64
@@ -34,6 +36,8 @@ class Combined(Score):
     derived = f"up to {PROTOTYPES} prototypes: mean features of groups of similar training chips"
     takes_offsets = True
     prototypes: Tensor
+    darkest: Tensor
+    brightest: Tensor
     scales: Tensor
     """A factor on the distance to each prototype. Only a taught model has them."""
 
@@ -48,7 +52,10 @@ class Combined(Score):
         share = PROTOTYPES // len(by_class)
         counts = [max(1, min(share, len(own) // _CHIPS_EACH)) for own in by_class]
         prototypes = torch.cat(list(map(_cluster, by_class, counts)))
-        return _with_taught(prototypes, reference.taught) | {"power": torch.tensor(POWER)}
+        state = _with_taught(prototypes, reference.taught) | {"power": torch.tensor(POWER)}
+        if (level := reference.readout.level) is not None:
+            state |= {"darkest": level.min() - _SLACK, "brightest": level.max() + _SLACK}
+        return state
 
     def forward(self, readout: Readout) -> Tensor:
         excitation = self.strength(readout) * readout.norms[self.parts.block] + 1e-12
@@ -57,6 +64,14 @@ class Combined(Score):
         return score
 
     def distance(self, readout: Readout) -> Tensor:
+        distance = self._nearest(readout)
+        if readout.level is None:
+            return distance
+        # A network takes water for the darkest field that it knows, however much darker it is.
+        beyond = (self.darkest - readout.level).maximum(readout.level - self.brightest)
+        return distance * (2 * beyond.clamp(0, 10)).exp()
+
+    def _nearest(self, readout: Readout) -> Tensor:
         length: Tensor = torch.linalg.vector_norm(readout.feature, dim=1)
         products: Tensor = readout.feature @ self.prototypes
         if hasattr(self, "scales"):
