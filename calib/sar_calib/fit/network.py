@@ -22,7 +22,7 @@ class Trace:
     maps: dict[str, Tensor]
     """N×C×H×W, by block."""
     level: Tensor | None = None
-    """N, the mean of the normalised chip. Only for calibrated chips, where it is their brightness."""
+    """N, the mean of each normalised chip, if that is its calibrated brightness."""
 
 
 @dataclass(frozen=True)
