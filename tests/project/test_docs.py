@@ -160,6 +160,12 @@ def start(demo, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def progress_level_restored(caplog):
+    """An example sets it, in this process."""
+    caplog.set_level("NOTSET", "sar_runtime.progress")
+
+
 @pytest.fixture
 def short_training(monkeypatch):
     check = Settings.__post_init__

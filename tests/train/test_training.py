@@ -53,7 +53,7 @@ def test_two_ranks_train_one_model(cli, demo, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    options = ["-o", tmp_path / "model.pt", "--epochs", 10, "--device", "cpu"]
+    options = ["-o", tmp_path / "model.pt", "--epochs", 10, "--finder-steps", 5, "--device", "cpu"]
     done = cli("torchrun", *launch, "-m", "sar_train", demo / "chips/train", *options)
     assert done.stderr.count("on 2 × cpu") == 1
     (total,) = [line.split() for line in done.stdout.splitlines() if line.startswith("all")]
@@ -90,7 +90,7 @@ def test_a_small_set_with_a_rare_class_learns_it(demo, tmp_path):
         (tmp_path / "data" / source.name).mkdir(parents=True)
         for file in sorted(source.glob("*.png"))[:: 120 // count]:  # over all aspects
             shutil.copy(file, tmp_path / "data" / source.name)
-    checkpoint = train(tmp_path / "data", tmp_path / "model.pt", Settings(epochs=60))
+    checkpoint = train(tmp_path / "data", tmp_path / "model.pt", Settings(epochs=60, finder_steps=0))
     test = load_set(class_files(demo / "chips/test"), checkpoint.description.chip, ReadOptions())
     right = (checkpoint.network.read(test.chips).logits.argmax(1) == test.labels).float()
     assert right.mean() > 0.9
@@ -100,7 +100,7 @@ def test_a_small_set_with_a_rare_class_learns_it(demo, tmp_path):
 
 def test_own_outliers_lose_their_evidence(small, tmp_path):
     shutil.move(small / "c", tmp_path / "c")
-    settings = Settings(epochs=60, keep=0.9)
+    settings = Settings(epochs=60, keep=0.9, finder_steps=0)
     plain = train(small, tmp_path / "plain.pt", settings)
     taught = train(small, tmp_path / "taught.pt", replace(settings, outliers=tmp_path / "c"))
     files = {"c": list(map(str, (tmp_path / "c").iterdir()))}

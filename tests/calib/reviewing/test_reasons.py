@@ -24,7 +24,8 @@ def reasons(make_model):
         (0.3, 50, 1.2, (FAR,)),
         (0.03, -2, 1.2, (LITTLE,)),
         (0.03, 50, 0, (LOW,)),
-        (0.1, 1, 0.9, (LITTLE, FAR, LOW)),
+        (0.1, -1, 0.9, (FAR, LITTLE, LOW)),
+        (0.1, -1, 0.001, (LOW, FAR, LITTLE)),
         (0.08, 35, 1.1, (FAR,)),
     ],
 )

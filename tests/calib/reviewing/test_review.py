@@ -178,7 +178,7 @@ def test_the_graph_gives_the_factors_of_its_score(model, pixels):
     with Recognizer(model) as recognizer:
         got = recognizer.run(pixels, ["score", "prototype_distance", "alpha", "feature_norm"])
         typical = recognizer.description.typical
-    product = np.sqrt(got["alpha"].max(1) * got["feature_norm"]) / got["prototype_distance"]
+    product = (got["alpha"].max(1) * got["feature_norm"]) ** 0.25 / got["prototype_distance"]
     assert np.log(product) == pytest.approx(got["score"], abs=1e-3)
     assert set(typical) == {"prototype_distance", "evidence", "feature_norm"}
     assert all(0 < low <= median <= high for low, median, high in typical.values())

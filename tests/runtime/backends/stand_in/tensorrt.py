@@ -68,7 +68,7 @@ class ModelParts:
         for name, answer in zip(self.names[1:], answers, strict=True):
             self.tensors[name][:] = answer
         if os.environ.get("STAND_IN_WRONG_SIZE") == str(len(answer)):
-            self.tensors["logits"][-1] = 0
+            self.tensors["answer"][-1] = 0
 
     def set_optimization_profile_async(self, index, stream):
         return True
