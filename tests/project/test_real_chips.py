@@ -9,7 +9,16 @@ from sar_runtime.chips import find_files
 
 def test_a_short_run_on_mstar_classifies_and_rejects(cli, real_data, tmp_path):
     data = real_data / "sar-ood"
-    cli("sar-train", data / "mstar", "-o", tmp_path / "model.pt", "--epochs", 50, "--finder-steps", 0)
+    cli(
+        "sar-train",
+        data / "mstar",
+        "-o",
+        tmp_path / "model.pt",
+        "--epochs",
+        50,
+        "--finder-steps",
+        0,
+    )
     cli("sar-export", tmp_path / "model.pt")
     recognizer = Recognizer(tmp_path / "model.onnx")
     known = list(recognizer.predict_files(find_files(data / "mstar/test")))

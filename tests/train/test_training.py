@@ -90,7 +90,9 @@ def test_a_small_set_with_a_rare_class_learns_it(demo, tmp_path):
         (tmp_path / "data" / source.name).mkdir(parents=True)
         for file in sorted(source.glob("*.png"))[:: 120 // count]:  # over all aspects
             shutil.copy(file, tmp_path / "data" / source.name)
-    checkpoint = train(tmp_path / "data", tmp_path / "model.pt", Settings(epochs=60, finder_steps=0))
+    checkpoint = train(
+        tmp_path / "data", tmp_path / "model.pt", Settings(epochs=60, finder_steps=0)
+    )
     test = load_set(class_files(demo / "chips/test"), checkpoint.description.chip, ReadOptions())
     right = (checkpoint.network.read(test.chips).logits.argmax(1) == test.labels).float()
     assert right.mean() > 0.9

@@ -81,18 +81,20 @@ def evaluate(
         page = Output(report, REPORT, [*models, *filter(None, [truth])])
     # A bad file stops the command before any model has taken its time.
     files = {str(model): ModelFile.open(model) for model in models}
-    skipped = SkipCount()
+    skipped, several = SkipCount(), len(files) > 1
 
     def measure(file: ModelFile, heard: SkipCount | None) -> Iterator[_Result]:
         if known:
-            yield evaluation.evaluate(file, known, unknown, skipped=heard, **rest)
+            # Beside its parent, a taught model knows a class that is unknown to the other.
+            classes = file.description.classes if several else ()
+            own = [each for each in unknown if not (each.name in classes and known in each.parents)]
+            yield evaluation.evaluate(file, known, own, skipped=heard, **rest)
         if scenes and truth:
             within = RADIUS if radius is None else radius
             yield evaluate_scenes(
                 file, scenes, truth, radius=within, objectness=objectness, skipped=heard, **rest
             )
 
-    several = len(files) > 1
     results: dict[str, list[_Result]] = {}
     for name, file in files.items():
         try:

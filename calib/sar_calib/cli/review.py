@@ -59,6 +59,6 @@ def review(model: Path, inputs: Sequence[str], output: Path, **rest: Any) -> Non
         say(f"invalid chips, listed on the page: {len(result.invalid):,}")
     say(f"wrote {result.page}")
     if result.groups or result.kept:
-        say(f"next: rename a group's folder to its class, then run {next_step(output)}")
+        say(f"next: rename a group's folder to its class, then run {next_step(output, model.name)}")
     if result.invalid:
         sys.exit(1)

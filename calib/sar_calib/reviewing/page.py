@@ -16,8 +16,11 @@ THUMBNAILS = 5000
 _FIRST, _INVALID_SHOWN = 12, 1000
 
 
-def next_step(folder: Path) -> str:
-    return f"sar-train {shlex.quote(str(folder))} --from model.pt -o taught.pt"
+def next_step(folder: Path, model: str) -> str:
+    """For the checkpoint that bears the name of this model's file."""
+    stem = Path(model).stem
+    taught = "taught.pt" if stem == "model" else f"{stem}-taught.pt"
+    return shlex.join(["sar-train", str(folder), "--from", f"{stem}.pt", "-o", taught])
 
 
 class Page:
@@ -50,7 +53,7 @@ class Page:
             galleries=galleries,
             pictures=self._pictures,
             invalid=review.invalid[:_INVALID_SHOWN],
-            next_step=next_step(review.page.parent),
+            next_step=next_step(review.page.parent, title),
         )
 
 

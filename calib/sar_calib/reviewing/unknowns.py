@@ -11,10 +11,9 @@ from sar_calib.reviewing.reasons import Reasons
 from sar_calib.sets.scoring import Invalid
 from sar_runtime.chips import Floats, Skipped, find_files, load_chips
 from sar_runtime.chips.hashes import chip_hash
-from sar_runtime.description import SUMMARY
 from sar_runtime.errors import InvalidChipError, SarError
 from sar_runtime.progress import track
-from sar_runtime.recognizer import NO_ANSWER, Recognizer
+from sar_runtime.recognizer import NO_ANSWER, Recognizer, rows_of
 
 
 @dataclass(slots=True)
@@ -71,11 +70,14 @@ def judge(recognizer: Recognizer, files: Sequence[str], settled: Container[str] 
     def rejected() -> Iterator[tuple[Unknown, Floats]]:
         seen = set()
         for batch in recognizer.batches(load()):
-            outputs = recognizer.fetch(
-                [pixels for *_, pixels in batch], [SUMMARY, *reasons.outputs]
+            names = list(dict.fromkeys([*recognizer.deciding, *reasons.outputs]))
+            got = dict(
+                zip(names, recognizer.fetch([chip for *_, chip in batch], names), strict=True)
             )
-            for (name, file, pixels), summary, *rest in zip(batch, *outputs, strict=True):
-                result = recognizer.decide(summary.tolist())
+            rows = rows_of([got[output] for output in recognizer.deciding])
+            factors = [got[output] for output in reasons.outputs]
+            for (name, file, pixels), row, *rest in zip(batch, rows, *factors, strict=True):
+                result = recognizer.decide(row)
                 if result.score is None:
                     judged.invalid.append(Invalid(name, NO_ANSWER))
                 elif result.decision == "known":

@@ -135,7 +135,9 @@ def _fit(
         scale = "amplitude"  # the levels go in as they are
     if warp is not UNMOVED:
         band = warp.orient(band)
-    elif spec.fit == "crop" and not margin and scale == "amplitude":
+    if spec.any_turn and any((side - spec.size) % 2 for side in band.shape[:2]):
+        band = _one_way_up(band)
+    if warp is UNMOVED and spec.fit == "crop" and not margin and scale == "amplitude":
         chip = _plain_crop(band, spec.size) if band.ndim == 2 else _plain_crops(band, spec.size)
         if chip is not None:
             return chip
@@ -166,6 +168,23 @@ def _fit(
     wide = roughen(_resampled(band, convert, (size, size), margin, warp))
     wide[..., margin:-margin, margin:-margin] = chip
     return wide
+
+
+def _one_way_up(band: Pixels) -> Pixels:
+    """The same quarter turn of a chip, whichever is given. A crop that must lie half a pixel off
+    the centre then takes the same pixels from each."""
+    check_type(band.dtype)
+    top, left = (max(0, side // 2 - 16) for side in band.shape[:2])
+    values = np.asarray(band)[top : len(band) - top, left : band.shape[1] - left]
+    values = values[..., 0] if values.ndim == 3 else values
+    values = np.nan_to_num(np.abs(values) if values.dtype.kind == "c" else values)
+    # By rank and in whole numbers, so that neither the scale nor rounding matters.
+    down, right = (
+        int((2 * places + 1 - side).sum())
+        for places, side in zip(np.nonzero(values >= np.median(values)), values.shape, strict=True)
+    )
+    ways = [(down, right), (-right, down), (-down, -right), (right, -down)]
+    return np.rot90(band, ways.index(max(ways)))
 
 
 def _plain_crop(band: Pixels, size: int) -> Floats | None:

@@ -62,7 +62,8 @@ class ModelFile:
         if self.description.finder is None:
             raise ModelError(
                 "this model has no finder, so it cannot scan scenes: export it again with "
-                f"sar-export, and give {option('data')} if its training chips have moved"
+                f"sar-export and {option('finder_steps', 3000)}, and give {option('data')} if its "
+                "training chips have moved"
             )
         try:
             content = base64.b64decode(read_metadata(self.content)[FINDER_KEY])

@@ -27,6 +27,7 @@ class ChipFolder:
     """It must be new, or hold only such chips, and lie apart from the `inputs`.
 
     A chip's name ends in a hash of its content, so scanning again replaces and doubles nothing.
+    One that is there stays in its folder, where the user may have put it.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class ChipFolder:
         for source in inputs:
             if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(source)):
                 raise SarError(f"chips in {path} would be scanned too: keep them outside {source}")
+        self._there: dict[str, Path] = {}
         for folder, _, names in os.walk(path):
             for name in names:
                 if not (_OURS.fullmatch(name) or is_litter(name)):
@@ -46,6 +48,7 @@ class ChipFolder:
                         f"{Path(folder, name)} is not a chip that a scan saved: "
                         "name a new or an empty folder for them"
                     )
+                self._there[name] = Path(folder, name)
         make_folder(self.path)
         require_writable(self.path / "chip")
 
@@ -59,11 +62,10 @@ class ChipFolder:
             folder /= safe_name(str(target.best_class))
         scene = safe_name(PurePath(str(target.path).strip("<>")).stem)
         digest = hashlib.sha256(content).hexdigest()[:8]
-        file = (
-            folder / f"{scene}_r{round(target.row or 0)}_c{round(target.column or 0)}_{digest}.tif"
-        )
+        name = f"{scene}_r{round(target.row or 0)}_c{round(target.column or 0)}_{digest}.tif"
+        file = self._there.get(name, folder / name)
         if not os.path.lexists(file):
-            make_folder(folder)
+            make_folder(file.parent)
             write_atomically(file, content)
         elif file.read_bytes() != content:
             raise SarError(f"{file} was changed after it was saved: move it away")

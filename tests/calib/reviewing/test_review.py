@@ -19,7 +19,10 @@ from sar_runtime.model.file import ModelFile
 def with_threshold(model, value, path):
     file = ModelFile.open(model)
     threshold = replace(file.description.threshold, value=value)
-    path.write_bytes(stamp(file.content, replace(file.description, threshold=threshold)).content)
+    sets = file.description.class_sets
+    sets = sets and replace(sets, margin=1.0)  # so that a decision needs the logits
+    changed = replace(file.description, threshold=threshold, class_sets=sets)
+    path.write_bytes(stamp(file.content, changed).content)
     return path
 
 

@@ -153,6 +153,14 @@ def test_saved_chips_give_the_same_answers(
     assert "warning" not in judged.err
 
 
+def test_a_chip_that_was_moved_is_not_saved_again(run, scanning, file, tmp_path):
+    command = "scan", scanning, file, "--save-chips", tmp_path / "chips", *JSON
+    count = len(run(*command).rows())
+    (tmp_path / "chips/known").rename(tmp_path / "chips/sorted")
+    assert all(Path(row["chip_file"]).exists() for row in run(*command).rows())
+    assert len(list((tmp_path / "chips").rglob("*.tif"))) == count
+
+
 def test_saved_chips_keep_clear_of_other_files(run, scanning, file, tmp_path):
     inside = run("scan", scanning, file.parent, "--save-chips", file.parent / "chips", code=2)
     assert "would be scanned too" in inside.err

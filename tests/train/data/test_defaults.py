@@ -60,6 +60,11 @@ def test_options_overrule_what_is_measured(ships):
         fitted(ships, crop=130, binning=4)
 
 
+def test_the_papers_recipes_refuse_what_they_cannot_do(ships, tmp_path):
+    with pytest.raises(SarError, match="`binning` is not for a recipe"):
+        train(ships, tmp_path / "model.pt", recipe="paper", binning=2)
+
+
 def test_a_target_larger_than_a_given_crop_stops_with_one_that_fits(tmp_path):
     write(tmp_path, {"ship": lambda rng: ship(rng, 256, 180)}, 3)
     with pytest.raises(SarError, match=r"only 3\d% .* crop=176"):
@@ -117,7 +122,7 @@ def test_calibrated_ground_is_told_apart_by_brightness_and_water_is_unknown(land
 
 def test_without_a_range_direction_a_binned_model_answers_alike_to_every_turn(ships, tmp_path):
     checkpoint = train(ships, tmp_path / "model.pt", epochs=8, loss="ce", finder_steps=0)
-    chip = ship(np.random.default_rng(1), 256, 100)
+    chip = ship(np.random.default_rng(1), 256, 100)[1:]  # an odd side has no centre crop
     with Recognizer(export(checkpoint, tmp_path / "model.onnx")) as recognizer:
         turned = recognizer.run([np.rot90(chip, turns) for turns in range(4)], ["logits", "score"])
         other = recognizer.predict(chip[::-1])

@@ -31,7 +31,13 @@ def fit_defaults(
     found = _content(measures, spec)
     if recipe.augment == "fitted":
         recipe = replace(recipe, augment=found)
-    if spec.eight_bit or not len(measures.sides):  # the papers' recipes stay as they are published
+    if spec.eight_bit:  # the papers' recipes stay as they are published
+        if given := [name for name in ("binning", "brightness") if getattr(settings, name)]:
+            raise SarError(f"{option(given[0])} is not for a recipe that takes 8-bit levels")
+        if settings.crop and found != "ground":
+            _require_coverage(settings.crop, measures)
+        return spec, recipe
+    if not len(measures.sides):  # loading will say why
         return spec, recipe
     if spec.fit == "crop":
         spec = _crop(spec, settings, measures, found)
