@@ -45,7 +45,7 @@ class Run:
         return path
 
 
-SEED_RUNS = [Run(f"seed{seed}", Settings(seed=seed, finder_steps=0)) for seed in range(3)]
+SEED_RUNS = [Run(f"seed{seed}", Settings(seed=seed, finder_steps=0)) for seed in (1, 2, 21)]
 FOLD_RUNS = [
     Run(f"fold{n}", Settings(exclude=fold, finder_steps=0)) for n, fold in enumerate(FOLDS, 1)
 ]
