@@ -1,12 +1,14 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from sar_calib.metrics import fpr95
 from sar_runtime import Recognizer
 from sar_runtime.chips import find_files
 
 
+@pytest.mark.full
 def test_a_short_run_on_mstar_classifies_and_rejects(cli, real_data, tmp_path):
     data = real_data / "sar-ood"
     cli(
