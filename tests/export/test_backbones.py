@@ -22,10 +22,12 @@ from sar_train.simulator import probe_chips
 BLOCKS = {
     "compact": (7, "7"),
     "resnet18": (8, "4.1"),
+    "cifar_resnet18": (8, "4.1"),
     "resnet50": (16, "4.2"),
     "wide_resnet50_2": (16, "4.2"),
     "densenet121": (7, "denseblock4"),
     "vgg11": (8, "7"),
+    "cifar_vgg11": (8, "7"),
     "vgg16": (13, "13"),
     "mobilenet_v3_large": (17, "17"),
     "wrn_28_10": (12, "3.3"),
