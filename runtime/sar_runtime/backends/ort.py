@@ -14,6 +14,7 @@ from sar_runtime.backends.saturation import saturates_here
 from sar_runtime.chips import Floats
 from sar_runtime.description import INPUT
 from sar_runtime.errors import BackendError
+from sar_runtime.model.pruning import pruned
 from sar_runtime.model.runnable import Runnable
 
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
@@ -39,14 +40,14 @@ def session_options(settings: BackendSettings, exact: bool = False) -> Any:
 
 
 def open_session(
-    model: Runnable, options: Any, provider: str, chain: Mapping[str, Mapping[str, str]] | None
+    content: bytes, options: Any, provider: str, chain: Mapping[str, Mapping[str, str]] | None
 ) -> Any:
     """A session on `provider`. Left alone, onnxruntime takes the CPU when a provider fails.
 
     `chain` has providers in order with their options, or is None if `options` holds a plugin.
     """
     providers = chain and [(name, dict(values)) for name, values in chain.items()]
-    session = onnxruntime.InferenceSession(model.content, options, providers, enable_fallback=0)
+    session = onnxruntime.InferenceSession(content, options, providers, enable_fallback=0)
     session.disable_fallback()
     if provider not in session.get_providers():
         raise BackendError(f"onnxruntime could not load {provider} or a library that it links")
@@ -87,23 +88,43 @@ class _Session(Backend):
         self.device = device
 
     def _run(self, chips: Floats, outputs: Sequence[str]) -> list[Floats]:
-        results: list[Floats] = self._session.run(outputs, {INPUT: chips})
+        results: list[Floats] = self._session_for(outputs).run(outputs, {INPUT: chips})
         return results
+
+    def _session_for(self, outputs: Sequence[str]) -> Any:
+        return self._session
 
     def _release(self) -> None:
         del self._session
 
 
 class Cpu(_Session):
+    """Decides with a pruned graph. The whole one opens when another output is first fetched."""
+
     concurrent = True
+    _whole: Any = None
 
     def __init__(
         self, model: Runnable, settings: BackendSettings, exact: bool | None = None
     ) -> None:
         settings.only_options()
         options = session_options(settings, _saturates(model) if exact is None else exact)
-        session = open_session(model, options, CPU, {CPU: {}})
+        self._open = functools.partial(open_session, options=options, provider=CPU, chain={CPU: {}})
+        self._content, self._usual = model.content, frozenset(model.probed)
+        session = self._open(pruned(model.content, self._usual))
         super().__init__(model, session, f"CPU, {settings.threads_text}, {VERSION}")
+
+    def _session_for(self, outputs: Sequence[str]) -> Any:
+        if self._usual.issuperset(outputs):
+            return self._session
+        with self._lock:
+            self._require_open()
+            self._whole = self._whole or self._open(self._content)
+            return self._whole
+
+    def _release(self) -> None:
+        del self._session
+        self._whole = None
 
 
 def _saturates(model: Runnable) -> bool:
@@ -124,7 +145,7 @@ class Provider(_Session):
                 "device_id": chain[TENSORRT].get("device_id", "0")
             }
         options = session_options(settings, provider == CPU and _saturates(model))
-        session = open_session(model, options, provider, chain)
+        session = open_session(model.content, options, provider, chain)
         note = "" if provider == CPU else placement(session)
         super().__init__(model, session, f"{provider}, {VERSION}{note}")
 
@@ -138,7 +159,7 @@ class WebGpu(_Session):
         options = session_options(settings)
         options.add_provider_for_devices(found[:1], dict(settings.provider_options))
         try:
-            session = open_session(model, options, provider, None)
+            session = open_session(model.content, options, provider, None)
         except Exception as error:
             if "WebGPU adapter" not in str(error):
                 raise

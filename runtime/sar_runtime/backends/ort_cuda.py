@@ -60,7 +60,7 @@ class Cuda(GpuBackend):
 
         def open_session() -> Any:
             shared = ort.session_options(settings)
-            return ort.open_session(model, shared, ort.CUDA, {ort.CUDA: options})
+            return ort.open_session(model.content, shared, ort.CUDA, {ort.CUDA: options})
 
         try:
             session = open_session()

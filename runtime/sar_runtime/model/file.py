@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,12 +12,13 @@ from sar_runtime.errors import ModelError, option
 from sar_runtime.model.finder import FinderFile
 from sar_runtime.model.probes import check_probes
 from sar_runtime.model.runnable import Run
+from sar_runtime.model.wire import GRAPH, METADATA_PROPS, contents, texts
 
 CHECKSUM_KEY = "sar_edge_sha256"
 FINDER_KEY = "sar_edge_finder"
 """The metadata entry that holds the finder: Base64 of an ONNX model of its own."""
 # Field numbers in ONNX's ModelProto and StringStringEntryProto.
-_GRAPH, _OPSET_IMPORT, _METADATA_PROPS, _KEY, _VALUE = 7, 8, 14, 1, 2
+_OPSET_IMPORT, _KEY, _VALUE = 8, 1, 2
 _PROTOBUF_LIMIT = 2**31
 
 
@@ -102,7 +103,7 @@ class ModelFile:
 def checksum(content: bytes, metadata: Mapping[str, str]) -> str:
     """SHA-256 of a model's graphs and description. A flipped weight would still load and run."""
     digest = hashlib.sha256()
-    for graph in _fields(memoryview(content), _GRAPH):
+    for graph in contents(memoryview(content), GRAPH):
         digest.update(graph)
     for key in (METADATA_KEY, FINDER_KEY):
         digest.update(metadata.get(key, "").encode())
@@ -112,42 +113,13 @@ def checksum(content: bytes, metadata: Mapping[str, str]) -> str:
 def graph_hash(content: bytes) -> str:
     """A short hash of what an engine is built from. A new threshold leaves it as it is."""
     digest = hashlib.sha256()
-    for number in (_GRAPH, _OPSET_IMPORT):
-        for part in _fields(memoryview(content), number):
+    for number in (GRAPH, _OPSET_IMPORT):
+        for part in contents(memoryview(content), number):
             digest.update(part)
     return digest.hexdigest()[:12]
 
 
 def read_metadata(content: bytes) -> dict[str, str]:
     """The `metadata_props` of a serialised ONNX model."""
-
-    def text(entry: memoryview, number: int) -> str:
-        return b"".join(_fields(entry, number)).decode(errors="replace")
-
-    entries = _fields(memoryview(content), _METADATA_PROPS)
-    return {text(entry, _KEY): text(entry, _VALUE) for entry in entries}
-
-
-def _fields(message: memoryview, number: int) -> Iterator[memoryview]:
-    """The bytes of each field of this number. Both messages hold only varints and such fields."""
-    position = 0
-    while position < len(message):
-        tag, position = _varint(message, position)
-        value, position = _varint(message, position)
-        if tag < 8 or tag & 7 not in (0, 2):
-            raise ModelError("it is not an ONNX file")
-        if tag & 7 == 2:
-            start, position = position, position + value
-            if position > len(message):
-                raise ModelError("it is cut short, or not an ONNX file")
-            if tag >> 3 == number:
-                yield message[start:position]
-
-
-def _varint(message: memoryview, position: int) -> tuple[int, int]:
-    value = 0
-    for index, byte in enumerate(message[position : position + 10]):
-        value |= (byte & 0x7F) << (7 * index)
-        if byte < 0x80:
-            return value, position + index + 1
-    raise ModelError("it is cut short, or not an ONNX file")
+    entries = contents(memoryview(content), METADATA_PROPS)
+    return {"".join(texts(entry, _KEY)): "".join(texts(entry, _VALUE)) for entry in entries}

@@ -19,10 +19,10 @@ opened = []
 
 
 class Session:
-    def __init__(self, model, options, chosen):
+    def __init__(self, content, options, chosen):
         if chosen["enable_cuda_graph"] == "1" and "STAND_IN_NO_CAPTURE" in os.environ:
             raise RuntimeError("This session cannot use the graph capture feature")
-        self.real = real_open(model, options, ort.CPU, {ort.CPU: {}})
+        self.real = real_open(content, options, ort.CPU, {ort.CPU: {}})
         self.stream = ctypes.c_void_p(int(chosen["user_compute_stream"]))
         self.get_outputs, self.io_binding = self.real.get_outputs, self.real.io_binding
         self.largest, self.captures = 0, {}
@@ -43,10 +43,10 @@ class Session:
 
 
 def install():
-    def open_session(model, options, provider, chain):
+    def open_session(content, options, provider, chain):
         if provider == ort.CUDA:
-            return Session(model, options, chain[provider])
-        return real_open(model, options, provider, chain)
+            return Session(content, options, chain[provider])
+        return real_open(content, options, provider, chain)
 
     def on_host(bind):
         return lambda binding, name, device, *rest: bind(binding, name, "cpu", *rest)
