@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sar_runtime.backends import Backend
+from sar_runtime.backends.base import MAX_THREADS, default_threads
 from sar_runtime.backends.portable import PortableBackend
 from sar_runtime.chips import (
     ChipFile,
@@ -27,7 +28,9 @@ from sar_runtime.description import ANSWER, SUMMARY, SUMMARY_COLUMNS
 from sar_runtime.errors import InvalidChipError, SarError
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.fusion import fuse
+from sar_runtime.model.runnable import Runnable
 from sar_runtime.model.threshold import is_known
+from sar_runtime.overlap import overlapped, this_thread
 from sar_runtime.result import FusedResult, Result
 
 if TYPE_CHECKING:
@@ -36,6 +39,8 @@ if TYPE_CHECKING:
 
 BATCH = 32
 MAX_BATCH = 4096
+_AHEAD = 512
+"""The chips that may wait for the graph."""
 _BEST_CLASS, _CONFIDENCE, _FEATURE_NORM, _SCORE, _UNCERTAINTY = map(
     SUMMARY_COLUMNS.index, ("best_class", "confidence", "feature_norm", "score", "uncertainty")
 )
@@ -92,7 +97,10 @@ class Recognizer:
         self._portable = PortableBackend(self.model, backend, settings)
         self._settings = settings
         self._one = (1, *self.description.chip.shape)
-        self._finder: PortableBackend | None = None
+        self._others: dict[str, PortableBackend] = {}
+        cores = default_threads(MAX_THREADS)
+        self._spared = cores - 1 if (threads or default_threads()) == cores else 0
+        """The threads that leave a core free, if the usual ones do not."""
         needs_logits = self.description.class_sets or ANSWER in self.description.outputs
         self.deciding = self.description.answer_outputs if needs_logits else [SUMMARY]
         """The outputs that `decide` takes, side by side."""
@@ -106,12 +114,8 @@ class Recognizer:
     @property
     def finder(self) -> Backend:
         """The back end that runs the finder. It opens on first use, or raises ModelError."""
-        if self._finder is None:
-            # Tiles side by side use the cores better than threads within one tile do.
-            alone = {"threads": 1} if self.backend.concurrent else {}
-            settings = self._settings | alone
-            self._finder = PortableBackend(self.model.finder(), self.backend.name, settings)
-        return self._finder.get()
+        # Tiles side by side use the cores better than threads within one tile do.
+        return self._further("finder", self.model.finder, 1)
 
     def predict(self, chip: Chip) -> Result:
         """Judge one H×W chip, or a file with one chip in it: its path, its bytes, or open.
@@ -202,20 +206,13 @@ class Recognizer:
         return self.pipeline(self.judge, loaded)
 
     def pipeline(self, work: Callable[[list[_T]], _R], items: Iterable[_T]) -> Iterator[_R]:
-        """`work` on each batch of the items. The next batch is read meanwhile."""
+        """`work` on each batch of the items. The next batches are read meanwhile."""
         batches = self.batches(items)
         first = next(batches, [])
         if len(first) < self.batch or self.batch == 1:
             yield from map(work, chain([first] if first else [], batches))
-            return
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(1, "graph") as graph:
-            running = graph.submit(work, first)
-            for batch in batches:
-                previous, running = running, graph.submit(work, batch)
-                yield previous.result()
-            yield running.result()
+        else:
+            yield from overlapped(work, chain([first], batches), max(2, _AHEAD // self.batch))
 
     def batches(self, items: Iterable[_T]) -> Iterator[list[_T]]:
         rest = iter(items)
@@ -224,7 +221,10 @@ class Recognizer:
 
     def fetch(self, fitted: Sequence[Floats], outputs: Sequence[str]) -> list[Floats]:
         """The named outputs for one batch of fitted chips."""
-        return self.backend.run(np.array(fitted).reshape(-1, *self._one[1:]), outputs)
+        backend = self.backend
+        if this_thread.beside_reading and backend.concurrent and self._spared:
+            backend = self._further("beside reading", lambda: self.model, self._spared)
+        return backend.run(np.array(fitted).reshape(-1, *self._one[1:]), outputs)
 
     def judge(self, batch: Sequence[tuple[str | None, Floats | InvalidChipError]]) -> list[Result]:
         """One batch. Invalid chips stay out of the graph, so they cannot touch a neighbour."""
@@ -299,15 +299,22 @@ class Recognizer:
 
     def close(self) -> None:
         """Free the back end. Closing twice is harmless."""
-        self._portable.close()
-        if self._finder:
-            self._finder.close()
+        for each in (self._portable, *self._others.values()):
+            each.close()
 
     def __enter__(self) -> "Recognizer":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _further(self, name: str, model: Callable[[], Runnable], threads: int) -> Backend:
+        """Another back end of the same kind, opened on first use. `threads` is for `cpu`."""
+        if name not in self._others:
+            main = self.backend
+            settings = self._settings | ({"threads": threads} if main.concurrent else {})
+            self._others.setdefault(name, PortableBackend(model(), main.name, settings))
+        return self._others[name].get()
 
     def _fit(self, chip: Any) -> Floats | InvalidChipError:
         if type(chip) is not np.ndarray and (

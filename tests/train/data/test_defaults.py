@@ -63,6 +63,8 @@ def test_options_overrule_what_is_measured(ships):
 def test_the_papers_recipes_refuse_what_they_cannot_do(ships, tmp_path):
     with pytest.raises(SarError, match="`binning` is not for a recipe"):
         train(ships, tmp_path / "model.pt", recipe="paper", binning=2)
+    with pytest.raises(SarError, match="choose flips or none"):
+        train(ships, tmp_path / "model.pt", recipe="paper", augment="varied")
 
 
 def test_a_target_larger_than_a_given_crop_stops_with_one_that_fits(tmp_path):

@@ -50,7 +50,8 @@ class Batches:
             parts = [(self._known, indices)]
             if self._own is not None:
                 parts += [(self._own, torch.randint(len(self._own), (max(1, len(indices) // 8),)))]
-            windows = torch.cat([chips[picks] for chips, picks in parts])
+            first, *more = (chips[picks] for chips, picks in parts)
+            windows = torch.cat([first, *more]) if more else first
             if not isinstance(self._known, Windows):
                 return _flipped(windows) if self._recipe.augment == "flips" else windows
             chips = self._augmenter.move(windows)

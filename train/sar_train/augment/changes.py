@@ -16,6 +16,8 @@ from sar_train.augment.windows import Windows
 from sar_train.recipes import Augment
 
 _BANK = 512
+_BENDS = 7
+"""Knots on a side of the grid that moves a chip. It is linear between them."""
 
 
 class _Strength(NamedTuple):
@@ -58,8 +60,10 @@ class Augmenter:
         self._clutter = _mosaics(windows, size)
         self._bases = {
             knots: interpolate(torch.eye(knots)[None], size, mode="linear", align_corners=True)[0]
-            for knots in (4, 6, 7, 16)
+            for knots in (4, 6, _BENDS, 16)
         }
+        self._knots = torch.linspace(-1, 1, _BENDS).view(1, 1, 1, -1) * axis[-1]
+        self._pairs = torch.kron(self._bases[_BENDS], torch.eye(2))
 
     def clutter(self, count: int) -> Tensor:
         return self._clutter.index_select(0, torch.randint(_BANK, (count,)))
@@ -69,10 +73,10 @@ class Augmenter:
         clutter = self.clutter(count)
         return clutter if clutter.shape[1] == 1 else clutter / clutter.mean((2, 3), keepdim=True)
 
-    def field(self, count: int, knots: int) -> Tensor:
-        """Smooth noise of about unit strength, with this many independent values a side."""
+    def field(self, count: int, knots: int, strength: Tensor) -> Tensor:
+        """Smooth noise of about this strength, with this many independent values a side."""
         basis = self._bases[knots]
-        return basis.T @ torch.randn(count, 1, knots, knots) @ basis
+        return basis.T @ (torch.randn(count, 1, knots, knots) * strength) @ basis
 
     def move(self, windows: Tensor, zoom: Tensor | float = 1.0) -> Tensor:
         """Cut the chip out: shifted, turned, bent, and stretched as by another depression."""
@@ -87,56 +91,63 @@ class Augmenter:
         shift = self._strength.shift
         x, y = (
             a + (uniform(count, -shift, shift) * self.unit).round() / self.unit
-            for a in (self.x, self.y)
+            for a in (self._knots, self._knots.mT)
         )
-        scale = 2 * self.unit / windows.shape[-1]
-        columns = x * (scale * across * turn.cos()) - y * (scale * turn.sin())
-        rows = x * (scale * turn.sin()) + y * (scale * along * turn.cos())
+        columns = x * across * turn.cos() - y * turn.sin()
+        rows = x * turn.sin() + y * along * turn.cos()
         # Parts move against each other, as layover and other builds of a vehicle move them.
-        columns, rows = (axis + self.field(count, 7) * (scale * bent) for axis in (columns, rows))
+        knots = torch.stack([columns, rows], -1).flatten(3)
+        knots = (knots + torch.randn_like(knots) * bent) * (2 * self.unit / windows.shape[-1])
+        grid = (self._bases[_BENDS].T @ knots @ self._pairs).view(count, self.size, self.size, 2)
         # Nearest, because interpolation would smooth the speckle, which real chips never have.
-        grid = torch.stack([columns[:, 0], rows[:, 0]], -1)
         return grid_sample(windows, grid, "nearest", "reflection", align_corners=False)
 
     def disturb(self, chips: Tensor) -> Tensor:
         """Other ground, shadow, scatterer strengths, speckle, rendering and chip edge."""
         count = len(chips)
         if self.style != "targets":
-            return self._rendered(chips * (self.field(count, 4) * uniform(count, 0, 0.2)).exp())
+            return self._rendered(chips * self.field(count, 4, uniform(count, 0, 0.2)).exp_())
         level = self._blur @ chips.mean(1, keepdim=True) @ self._blur.T
-        target = ((level - 1.5) * 2).clamp(0, 1)
 
-        ground = (level > 2 / 3) & chance(count, 0.5)
+        # Ground replaces what lies between two levels: never the target, and at times the shadow.
+        lowest = torch.where(chance(count, 0.5), 2 / 3, math.inf)
         if self.range_known:  # a steeper look shortens the shadow
-            ground |= chance(count, 0.4) & (self.y < uniform(count, -28, 0))
-        ground &= target < 0.5
+            lowest = torch.where(chance(count, 0.4) & (self.y < uniform(count, -28, 0)), -1, lowest)
         x, y = (axis - uniform(count, -12, 12) for axis in (self.x, self.y))
-        ground |= chance(count, 0.3) & (x**2 + y**2 < uniform(count, 3, 6) ** 2)  # a hidden part
-        chips = torch.where(ground, self.clutter(count), chips)
+        hidden = uniform(count, 3, 6) ** 2 * chance(count, 0.3) - y**2 - x**2
+        ground = _positive((level - lowest).minimum(1.75 - level).maximum(hidden))
+        chips = torch.lerp(chips, self.clutter(count), ground)
 
         # The target's contrast and the noise in its shadow belong to the site and the radar. Left
         # alone, they would give away every class that was collected on its own day.
-        shadow = ((0.9 - level) * 2.5).clamp(0, 1) * ~ground
-        log_gain = (
-            target * (self.field(count, 16) * uniform(count, 0, 0.3) + uniform(count, -0.6, 0.6))
-            + shadow * uniform(count, -0.8, 0.8)
-            + self.field(count, 4) * uniform(count, 0, 0.2)
-        )
-        return self._rendered(chips * log_gain.exp())
+        target = (level - 1.5).mul_(2).clamp_(0, 1)
+        shadow = level.sub_(0.9).mul_(-2.5).sub_(ground, alpha=3).clamp_(0, 1)
+        strength = self.field(count, 16, uniform(count, 0, 0.3)).add_(uniform(count, -0.6, 0.6))
+        log_gain = self.field(count, 4, uniform(count, 0, 0.2)).addcmul_(target, strength)
+        log_gain.addcmul_(shadow, uniform(count, -0.8, 0.8))
+        return self._rendered(chips.mul_(log_gain.exp_()))
 
     def _rendered(self, chips: Tensor) -> Tensor:
+        """In place."""
         count = len(chips)
-        chips = torch.lerp(chips, chips * self.speckle(count), uniform(count, 0, 0.2))
+        chips.lerp_(self.speckle(count).mul_(chips), uniform(count, 0, 0.2))
 
-        gamma = uniform(count, -0.15, 0.15).exp()
-        chips = chips.clamp(min=1e-4).log_().mul_(gamma).exp_()
+        chips.clamp_(min=1e-4).log_().mul_(uniform(count, -0.15, 0.15).exp()).exp_()
         ceiling = chips.amax((1, 2, 3), keepdim=True) * uniform(count, 0.4, 1.5)
-        chips = chips / (chips.amax(1, keepdim=True) / ceiling).clamp(min=1)
+        if chips.shape[1] == 1:
+            chips.clamp_(max=ceiling)
+        else:
+            chips.div_((chips.amax(1, keepdim=True) / ceiling).clamp_(min=1))
 
-        edge = 32 - chance(count, self._strength.padded) * uniform(
-            count, 2, 9
-        )  # a small chip, padded
-        return torch.where((self.x.abs() > edge) | (self.y.abs() > edge), 0.95, chips)
+        # A small chip, padded.
+        edge = 32 - chance(count, self._strength.padded) * uniform(count, 2, 9)
+        outside = _positive(self.x.abs() - edge).maximum(_positive(self.y.abs() - edge))
+        return chips.lerp_(torch.full((), 0.95), outside)
+
+
+def _positive(values: Tensor) -> Tensor:
+    """In place, as 1 or 0. On a CPU, arithmetic on these is several times as fast as on masks."""
+    return values.gt_(0)
 
 
 def _mosaics(windows: Windows, size: int) -> Tensor:

@@ -49,7 +49,7 @@ class Outliers:
         )
         bright = chips.clamp(min=1) * uniform(count, 1, 3) * augmenter.speckle(count)
         chips = torch.where(kind == _FRAGMENT, torch.where(x**2 + y**2 < 1, bright, ground), chips)
-        terrain = ground * (augmenter.field(count, 6) * uniform(count, 0, 0.8)).exp()
+        terrain = ground * augmenter.field(count, 6, uniform(count, 0, 0.8)).exp_()
         return torch.where(kind == _EMPTY, terrain, chips)
 
     def _partners(self, picks: Tensor) -> tuple[Tensor, Tensor]:

@@ -34,6 +34,11 @@ def fit_defaults(
     if spec.eight_bit:  # the papers' recipes stay as they are published
         if given := [name for name in ("binning", "brightness") if getattr(settings, name)]:
             raise SarError(f"{option(given[0])} is not for a recipe that takes 8-bit levels")
+        if recipe.margin:
+            raise SarError(
+                f"{option('augment', recipe.augment)} is not for a recipe that takes 8-bit levels: "
+                "choose flips or none"
+            )
         if settings.crop and found != "ground":
             _require_coverage(settings.crop, measures)
         return spec, recipe
@@ -81,8 +86,8 @@ def _crop(spec: ChipSpec, settings: Settings, measures: Measures, found: Augment
             needed = min(needed, _ROOM * float(np.quantile(measures.extents, 0.75)))
         else:
             needed = min(needed, usual)
-        binning = settings.binning or max(1, math.ceil(needed / usual - 0.15))
-        size = usual * max(1, math.ceil(needed / usual - 0.15))
+        times = max(1, math.ceil(needed / usual - 0.15))
+        size, binning = usual * times, settings.binning or times
         if np.median(measures.sides) < 0.75 * usual:  # the rest would be padding
             size = min(size, max(usual // 2, 16 * math.ceil(needed / 16)))
         size += -size % binning
