@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sar_runtime.description import METADATA_KEY, Description, Precision
 from sar_runtime.errors import ModelError, option
-from sar_runtime.model.finder import FinderFile
+from sar_runtime.model.finder import STEPS, FinderFile
 from sar_runtime.model.probes import check_probes
 from sar_runtime.model.runnable import Run
 from sar_runtime.model.wire import GRAPH, METADATA_PROPS, contents, texts
@@ -63,7 +63,7 @@ class ModelFile:
         if self.description.finder is None:
             raise ModelError(
                 "this model has no finder, so it cannot scan scenes: export it again with "
-                f"sar-export and {option('finder_steps', 3000)}, and give {option('data')} if its "
+                f"sar-export and {option('finder_steps', STEPS)}, and give {option('data')} if its "
                 "training chips have moved"
             )
         try:

@@ -23,6 +23,8 @@ OBJECTNESS = "objectness"
 OFFSET = "offset"
 """1×2×cells×cells: pixels down and to the right, from the middle of a cell to the target's."""
 OUTPUTS = (OBJECTNESS, OFFSET)
+STEPS = 3000
+"""Of a full run of its training."""
 _PATTERN, _PROBED_CELLS = 75, 8
 _FLOOR = 1e-3
 """Fast sigmoids are exact only to about 1e-7."""

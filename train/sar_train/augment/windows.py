@@ -11,7 +11,7 @@ class Windows:
     def __init__(self, amplitudes: Tensor, turns: int) -> None:
         """`turns` anticlockwise quarter turns bring the range direction to up."""
         self._amplitudes, self._turns = amplitudes, turns
-        self.levels = torch.cat([_background(part) for part in amplitudes.split(256)])
+        self.levels = torch.cat([background(part) for part in amplitudes.split(256)])
 
     def __len__(self) -> int:
         return len(self._amplitudes)
@@ -21,7 +21,7 @@ class Windows:
         return windows.rot90(self._turns, (2, 3)) if self._turns else windows
 
 
-def _background(windows: Tensor) -> Tensor:
+def background(windows: Tensor) -> Tensor:
     """Each chip's median or, if it is mostly black, part of its mean."""
     pixels = windows.flatten(1)
     return torch.maximum(1.07 * pixels.median(1).values, pixels.mean(1) / 8).view(-1, 1, 1, 1)

@@ -1,9 +1,9 @@
 """The finder: a small network that marks targets in a scene, trained from chips alone."""
 
 from sar_runtime.errors import SarError, option
+from sar_runtime.model.finder import STEPS
 
-STEPS = 3000
-"""Of a full run."""
+__all__ = ["STEPS", "require_steps"]
 
 
 def require_steps(steps: int | None) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
 
 from sar_train.augment.changes import chance, uniform
-from sar_train.finder.terrain import draw, make_speckle, make_terrain
+from sar_train.finder.means import smoothed
+from sar_train.finder.terrain import make_speckle, make_terrain
 
 SIDE = 128
 """Of a piece, in pooled pixels."""
@@ -37,7 +37,7 @@ class Backgrounds:
         if not own:
             return made
         real = _pieces(self._own, own)
-        level = avg_pool2d(real, 5, 1, 2, count_include_pad=False) + 1e-6
+        level = smoothed(real, 5) + 1e-6
         return torch.cat([made, real * level ** (chance(own, 0.5) * uniform(own, -0.2, 1.2))])
 
     def speckle(self, count: int) -> Tensor:
@@ -47,8 +47,9 @@ class Backgrounds:
 
 def _pieces(images: Sequence[Tensor], count: int) -> Tensor:
     pieces = []
-    for pick in torch.randint(len(images), (count,)).tolist():
-        top, left = (int(draw(0, length - SIDE)) for length in images[pick].shape)
-        piece = images[pick][top : top + SIDE, left : left + SIDE]
-        pieces.append(piece.flip(1) if draw(0, 1) < 0.5 else piece)
+    for pick, down, across, flip in torch.rand(count, 4).tolist():
+        image = images[int(pick * len(images))]
+        top, left = int(down * (image.shape[0] - SIDE)), int(across * (image.shape[1] - SIDE))
+        piece = image[top : top + SIDE, left : left + SIDE]
+        pieces.append(piece.flip(1) if flip < 0.5 else piece)
     return torch.stack(pieces)[:, None]

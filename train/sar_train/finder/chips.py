@@ -19,6 +19,7 @@ from sar_runtime.chips.readers import Raster
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError, SarError
 from sar_runtime.progress import track
+from sar_train.augment.windows import background
 from sar_train.data.shadows import find_shadows
 from sar_train.finder.network import mixed, pooling
 
@@ -86,8 +87,7 @@ def read_targets(files: ChipFiles) -> Targets:
 
 def _mix(windows: Tensor) -> Tensor:
     """Each band counts by its contrast with its own usual ground, however weak that is."""
-    pixels = windows.flatten(2)
-    grounds = torch.maximum(pixels.median(2).values, pixels.mean(2) / 8)
+    grounds = background(windows.flatten(0, 1)).view(windows.shape[:2])
     shares = (grounds / grounds.sum(1, keepdim=True)).mean(0)
     weights = torch.where(shares > _EMPTY, 1 / shares, 0)
     return weights / weights.sum()

@@ -1,5 +1,6 @@
 """Train the finder's network on pasted targets."""
 
+import math
 from collections import deque
 from dataclasses import replace
 
@@ -42,32 +43,39 @@ def fit_finder(network: FinderNetwork, paster: Paster, steps: int) -> None:
     network.to(memory_format=torch.contiguous_format).eval()
 
 
-def ways(pasted: Pasted) -> Tensor:
-    """Targets×2×rows×columns: the way in cells from each cell's centre to each target."""
-    axis = torch.arange(pasted.images.shape[-1] // CELL) + 0.5
-    middles = torch.stack(torch.meshgrid(axis, axis, indexing="ij"))
-    return pasted.centres.view(-1, 2, 1, 1) / CELL - middles
+def _around(cells: Tensor, pasted: Pasted) -> tuple[Tensor, Tensor, Tensor]:
+    """For the K cells about each of T targets: their T×K places among the images' cells, their
+    3×T×K outputs, and the 2×T×K way in cells from each to its target."""
+    side, reach = cells.shape[-1], math.floor(_FAR + 0.5)
+    centres = pasted.centres.T[:, :, None] / CELL
+    steps = torch.cartesian_prod(*[torch.arange(2 * reach)] * 2).T[:, None]
+    near = (centres.round().long() - reach).clamp(0, side - 2 * reach) + steps
+    places = (pasted.owners[:, None] * side + near[0]) * side + near[1]
+    outputs = cells.transpose(0, 1).flatten(1).index_select(1, places.flatten())
+    return places, outputs.view(3, *places.shape), centres - near - 0.5
 
 
 def peaks(cells: Tensor, pasted: Pasted) -> Tensor:
     """Each target's highest logit."""
-    near = torch.hypot(*ways(pasted).unbind(1)) < _NEAR
-    return cells[pasted.owners, 0].where(near, -torch.inf).amax((1, 2))
+    _, outputs, way = _around(cells, pasted)
+    return _highest(outputs[0], torch.hypot(*way))
+
+
+def _highest(logits: Tensor, distance: Tensor) -> Tensor:
+    return logits.where(distance < _NEAR, -torch.inf).amax(1)
 
 
 def _loss(cells: Tensor, pasted: Pasted) -> tuple[Tensor, Tensor]:
     """The loss, and each image's part in it from finds where there is no target."""
-    way = ways(pasted)
-    distance = torch.hypot(*way.unbind(1))
-    logits, own = cells[:, 0], cells[pasted.owners]
-    taken = torch.zeros_like(logits).index_add_(0, pasted.owners, (distance < _FAR).float())
-    false = (softplus(logits) * logits.sigmoid() * (taken == 0)).sum((1, 2))
-    missed = softplus(-peaks(cells, pasted)).sum()
+    places, own, way = _around(cells, pasted)
+    logits, distance = cells[:, 0], torch.hypot(*way)
+    free = torch.ones(logits.numel()).index_fill_(0, places[distance < _FAR], 0)
+    false = (softplus(logits) * logits.sigmoid() * free.view_as(logits)).sum((1, 2))
+    missed = softplus(-_highest(own[0], distance)).sum()
     # The peak belongs in the middle, where the offsets are learnt.
-    closeness = (-2 * distance**2).where(distance < _FAR, -1e4).flatten(1).softmax(1)
-    around = own[:, 0].where(distance < _FAR, -1e4).flatten(1).log_softmax(1)
-    astray = -(around * closeness).sum()
-    errors = smooth_l1_loss(own[:, 1:], way, reduction="none", beta=0.1).sum(1)
+    closeness = (-2 * distance**2).where(distance < _FAR, -1e4).softmax(1)
+    astray = -(own[0].where(distance < _FAR, -1e4).log_softmax(1) * closeness).sum()
+    errors = smooth_l1_loss(own[1:], way, reduction="none", beta=0.1).sum(0)
     off_centre = (errors * (distance < _NEAR)).sum()
     total = false.sum() + missed + 0.2 * astray + 0.2 * off_centre
     return total / (_IMAGES * _TARGETS), false.detach()

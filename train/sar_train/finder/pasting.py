@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, grid_sample
+from torch.nn.functional import grid_sample
 
 from sar_train.augment.changes import chance, uniform
 from sar_train.augment.windows import Windows
 from sar_train.finder.backgrounds import SIDE, Backgrounds
+from sar_train.finder.means import pooled, smoothed
 from sar_train.finder.network import CELL
 from sar_train.finder.terrain import draw
 
@@ -48,7 +49,7 @@ class Paster:
         count, each = picks.shape
         images = empty.clone()
         speckle = self.backgrounds.speckle(count)
-        targets, masks = self._cut_out(picks.flatten())
+        cut = self._cut_out(picks.flatten())
         levels, rough, sites = _sites(images)
         owners, centres = [], []
         for owner, (image, grain) in enumerate(zip(images[:, 0], speckle[:, 0], strict=True)):
@@ -61,7 +62,7 @@ class Paster:
                     image[window] = grain[window] * ground
             for index, (place, ground) in enumerate(zip(places, grounds, strict=True)):
                 window, part = _overlap(place, self._side)
-                target, mask = (t[owner * each + index, 0][part] for t in (targets, masks))
+                target, mask = cut[owner * each + index, :, part[0], part[1]]
                 image[window].lerp_(target * ground, mask)
             if draw(0, 1) < _FILLED_SHARE:
                 places = _fill_beyond_a_line(image, places)
@@ -73,8 +74,8 @@ class Paster:
             points = torch.stack([SIDE - points[:, 1], points[:, 0]], 1)
         return Pasted(images, torch.tensor(owners, dtype=torch.long), points)
 
-    def _cut_out(self, picks: Tensor) -> tuple[Tensor, Tensor]:
-        """Changed targets in units of their ground, pooled, and masks of them and their shadows."""
+    def _cut_out(self, picks: Tensor) -> Tensor:
+        """N×2×H×H, pooled: changed targets in units of their ground, and masks with the shadows."""
         count = len(picks)
         zoom = torch.where(
             chance(count, 0.5), uniform(count, -0.55, 0.28).exp(), uniform(count, 0.9, 1.1)
@@ -86,15 +87,14 @@ class Paster:
         across, along = (scale * (odd * uniform(count, -0.25, 0.25)).exp() for _ in range(2))
         x = self._axis * torch.where(chance(count, 0.5), across, -across)
         y = self._axis[:, None] * along
-        grid = torch.stack(
-            [x * turn.cos() - y * turn.sin(), x * turn.sin() + y * turn.cos()], -1
-        ).squeeze(1)
+        turned = torch.polar(torch.ones(()), turn)
+        grid = torch.view_as_real(x * turned + y * (1j * turned)).squeeze(1)
         chips = grid_sample(self._windows[picks], grid, "nearest", "reflection", False)
-        chips = avg_pool2d(chips.clamp_(max=uniform(count, 0.9, 2.8).exp()), self._fine)
+        chips = pooled(chips.clamp_(max=uniform(count, 0.9, 2.8).exp()), self._fine)
 
         level = self._blur @ chips @ self._blur.T
         bright, dark = ((level - 1.4) * 2).clamp(0, 1), ((0.8 - level) * 5).clamp(0, 1)
-        swollen = avg_pool2d(chips, 3, 1, 1).mul_(1.3)
+        swollen = smoothed(chips, 3).mul_(1.3)
         chips = torch.where(chance(count, 0.3) & (swollen > 2.5), swollen.maximum(chips), chips)
         chips *= (bright * uniform(count, -0.3, 0.4) + dark * uniform(count, -0.5, 0.4)).exp()
         # A shadow fades as the ground sinks toward the receiver's noise.
@@ -105,13 +105,13 @@ class Paster:
         chips *= 1 + glints * chance(count, 0.12) * uniform(count, 0.3, 3)
         core = self._blur @ (bright + dark) @ self._blur.T
         edge = ((zoom.clamp(max=1) - self._radius) * 6).clamp(0, 1)
-        return chips, (core * uniform(count, 2, 8)).clamp(max=1) * edge
+        return torch.cat([chips, (core * uniform(count, 2, 8)).clamp(max=1) * edge], 1)
 
 
 def _sites(images: Tensor) -> tuple[Tensor, Tensor, list[list[tuple[int, int]]]]:
     """The ground's level in each cell, and in each image points on even ground that is lit."""
-    cells = avg_pool2d(images, CELL)
-    level, power = (avg_pool2d(c, 5, 1, 2, count_include_pad=False) for c in (cells, cells**2))
+    cells = pooled(images, CELL)
+    level, power = (smoothed(c, 5) for c in (cells, cells**2))
     roughness = power / (level**2 + 1e-12) - 1
     relative = level / (images.mean((2, 3), keepdim=True) + 1e-12)
     weights = ((2 * relative).clamp(max=1) ** 3 / (roughness + 0.03) ** 2 + 1e-9).flatten(1)
@@ -127,7 +127,9 @@ def _spread_out(sites: list[tuple[int, int]], most: int) -> list[tuple[int, int]
         inside = all(CELL <= at < SIDE - CELL for at in site)
         if inside and all(math.dist(site, place) >= _APART for place in places):
             places.append(site)
-    return places[:most]
+            if len(places) == most:
+                break
+    return places
 
 
 def _fill_beyond_a_line(image: Tensor, places: list[tuple[int, int]]) -> list[tuple[int, int]]:
