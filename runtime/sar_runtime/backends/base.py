@@ -68,7 +68,7 @@ class Backend(ABC):
     def __init__(self, model: Runnable, sizes: Sequence[int] = ()) -> None:
         """`sizes` are the only batch sizes that `_run` gets, smallest first. Empty means any."""
         self.sizes = (model.batch,) if model.batch else tuple(sizes)
-        self._chip_shape = model.shape
+        self._chip_shape, self.any_size = model.shape, model.any_size
         self._lock = threading.Lock()
         self._closed = False
 
@@ -76,7 +76,7 @@ class Backend(ABC):
         """The named outputs for one or more chips, float32 N×C×H×W."""
         count = len(chips)
         # A copy into a device buffer would broadcast a wrong shape without complaint.
-        if chips.shape[1:] != self._chip_shape or not count:
+        if (chips.shape[1:] != self._chip_shape and not self.any_size) or not count:
             shape = "×".join(map(str, self._chip_shape))
             raise SarError(f"the graph takes N×{shape} chips, not {chips.shape}")
         with _NO_LOCK if self.concurrent else self._lock:

@@ -91,7 +91,7 @@ def scene_amplitude(
         low, high = values.min(), values.max()
         if low == high:
             return None
-        missing = np.ma.getmask(pixels)
+        missing = getattr(pixels, "mask", np.False_)  # importing numpy.ma would slow the start
         if not (np.isfinite(low) and np.isfinite(high)):
             missing = missing | ~np.isfinite(values)
         missing = _in_any_band(missing)

@@ -48,6 +48,10 @@ class ModelFile:
         return self.description.outputs
 
     @property
+    def any_size(self) -> bool:
+        return False
+
+    @property
     def saturates(self) -> bool:
         return self.description.saturates
 

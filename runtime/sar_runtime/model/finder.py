@@ -15,6 +15,7 @@ import numpy as np
 from sar_runtime.chips import Floats
 from sar_runtime.description import FinderSpec, Precision
 from sar_runtime.errors import ModelError
+from sar_runtime.model.free_sides import with_free_sides
 from sar_runtime.model.probes import require_agreement
 from sar_runtime.model.runnable import Run
 
@@ -36,6 +37,7 @@ class FinderFile:
 
     content: bytes = field(repr=False)
     spec: FinderSpec
+    any_size: bool = False
 
     batch = 1
     outputs = probed = OUTPUTS
@@ -49,6 +51,12 @@ class FinderFile:
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.spec.bands, self.spec.tile, self.spec.tile
+
+    def for_backend(self, name: str) -> "FinderFile":
+        """On `cpu` it takes any whole number of cells, which spares work at a scene's edge."""
+        if name != "cpu":
+            return self
+        return FinderFile(with_free_sides(self.content), self.spec, any_size=True)
 
     def answer_probes(self, run: Run) -> dict[str, tuple[float, ...]]:
         """By output, what `run` gives for some cells of the probe tile, from corner to corner."""

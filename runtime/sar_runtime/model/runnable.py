@@ -22,6 +22,10 @@ class Runnable(Protocol):
         """C, H and W."""
 
     @property
+    def any_size(self) -> bool:
+        """Whether it also takes another H and W."""
+
+    @property
     def batch(self) -> int | None:
         """The fixed batch size, or None if it takes any."""
 

@@ -14,6 +14,7 @@ from sar_runtime.scenes.tiles import Tile
 
 _APART = 3
 """Cells. Finds that are closer are one object."""
+_DOWN, _ACROSS = np.indices((3, 3)).reshape(2, -1, 1) - 1
 
 
 class Find(NamedTuple):
@@ -60,10 +61,9 @@ def finds_in(
     So both tiles at a seam report an object on it, and neither leaves it to the other.
     """
     rows, columns = np.nonzero(objectness >= threshold)
-    padded, values = np.pad(objectness, 1), objectness[rows, columns]
-    peak = np.ones(len(rows), bool)
-    for down, across in product(range(3), repeat=2):
-        peak &= values >= padded[rows + down, columns + across]
+    values, (height, width) = objectness[rows, columns], objectness.shape
+    around = objectness[(rows + _DOWN).clip(0, height - 1), (columns + _ACROSS).clip(0, width - 1)]
+    peak = (values >= around).all(0)
     rows, columns, values = rows[peak], columns[peak], values[peak]
     centres = (np.array([rows, columns]) + 0.5) * finder.stride + offset[:, rows, columns]
     places, finds = Places(finder), set()

@@ -13,9 +13,9 @@ from sar_runtime.chips import Floats
 from sar_runtime.chips.layout import Pixels, bands_first, each_band
 from sar_runtime.chips.readers.windows import Windows
 from sar_runtime.errors import InvalidChipError
-from sar_runtime.model.finder import OUTPUTS
 from sar_runtime.result import Result
 from sar_runtime.scenes.coordinates import place
+from sar_runtime.scenes.maps import maps_of
 from sar_runtime.scenes.peaks import Find, finds_in, slack
 from sar_runtime.scenes.scene import Scene, overlap, within
 from sar_runtime.scenes.slabs import read_tiles
@@ -107,21 +107,18 @@ class Search:
         band, seen = scene.band(pixels), grid.seen(tile)
         if self.picture:
             self.picture.add(seen[0].start, seen[1].start, band[within(seen, tile.window)])
-        if (amplitude := scene.amplitude(band[within(seen, tile.window)])) is None:
+        if (amplitude := scene.amplitude(grid.orient(band[within(seen, tile.window)]))) is None:
             return Found()
-        laid = each_band(partial(grid.lay, tile=tile), bands_first(amplitude))
+        laid = each_band(partial(grid.resample, tile=tile), bands_first(amplitude))
         del amplitude
         laid = laid.reshape(-1, *laid.shape[-2:])
         usable = laid[0] == laid[0]  # No-data is the same in every band.
         if not (area := np.count_nonzero(usable[tile.own])):
             return Found()
-        if not usable.all():
-            for index in range(len(laid)):
-                _fill(laid[index], usable)
-        objectness, offset = finder.run(laid[None], OUTPUTS)
+        objectness, offset = maps_of(laid, usable, grid.side, finder, grid.finder)
         del laid
         finds, places, chips = [], [], []
-        for find in finds_in(objectness[0, 0], offset[0], usable, tile, grid.finder, threshold):
+        for find in finds_in(objectness, offset, usable, tile, grid.finder, threshold):
             at = _rounded(*grid.to_scene(np.array([find[:2]]))[0] - 0.5)
             # What cannot be judged is the edge of no-data, or lies too far over it.
             if not isinstance(chip := self._chip(band, tile.window, at), InvalidChipError):
@@ -196,12 +193,6 @@ def _rounded(row: float, column: float) -> _Place:
 
 def _finite(number: float) -> float | None:
     return number if math.isfinite(number) else None
-
-
-def _fill(laid: Floats, usable: NDArray[np.bool_]) -> None:
-    """With the ground's mean, which shows the finder no edge."""
-    sample = laid[::4, ::4][usable[::4, ::4]]
-    np.copyto(laid, (sample if sample.size else laid[usable]).mean(), where=~usable)
 
 
 def _centre(chip: Floats | InvalidChipError, size: int) -> Floats | InvalidChipError:

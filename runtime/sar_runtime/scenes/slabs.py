@@ -59,6 +59,6 @@ def _read_lane(image: Windows, tiles: Sequence[Tile], height: int) -> Iterator[t
 
 
 def _joined(parts: list[Pixels]) -> Pixels:
-    join = np.ma.concatenate if any(map(np.ma.isMaskedArray, parts)) else np.concatenate
+    join = np.concatenate if all(type(part) is np.ndarray for part in parts) else np.ma.concatenate
     pixels: Pixels = join(parts)
     return pixels

@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sar_runtime.chips import Floats
+from sar_runtime.chips.layout import Pixels
 from sar_runtime.chips.warp import Shape, Warp
 from sar_runtime.description import FinderSpec
+from sar_runtime.scenes.sampling import coarsely, copied
 
 Points = NDArray[np.float64]
 """N×2 rows and columns, where pixel i covers i to i + 1."""
 Window = tuple[slice, slice]
 _WIDEST = 1536
 """Scene pixels across one tile. A tile of a finer scene is only partly filled, to save memory."""
-_PIECE = 16
 
 
 class Tile(NamedTuple):
@@ -38,7 +39,8 @@ class Grid:
         self._origin = self._steps @ corners.min(0)
         self._shape = np.ceil(np.ptp(corners, axis=0) - 1e-6).astype(int).tolist()
         fitting = int(_WIDEST / np.abs(self._steps).sum(1).max()) // finder.stride * finder.stride
-        self._side = min(finder.tile, max(fitting, 4 * finder.margin))
+        self.side = min(finder.tile, max(fitting, 4 * finder.margin))
+        """Of its tiles, up to the finder's own."""
         self.pixel_area = math.prod(warp.zooms)
         """Of one of its pixels, in the scene's."""
 
@@ -54,7 +56,7 @@ class Grid:
             start, stop = np.array([[rows.start, columns.start], [rows.stop, columns.stop]])
             if not self._touches(corner + start, corner + stop):
                 continue
-            seen = self.to_scene(_corners(corner, corner + self._side))
+            seen = self.to_scene(_corners(corner, corner + self.side))
             judged = self.to_scene(_corners(corner + start - slack, corner + stop + slack))
             low = np.floor(np.minimum(seen.min(0), judged.min(0) - reach)).clip(0)
             high = np.ceil(np.maximum(seen.max(0), judged.max(0) + reach)).clip(None, self._scene)
@@ -64,33 +66,28 @@ class Grid:
 
     def seen(self, tile: Tile) -> Window:
         """The part of the scene that the finder is shown."""
-        corners = self.to_scene(_corners(tile.corner, np.add(tile.corner, self._side)))
+        corners = self.to_scene(_corners(tile.corner, np.add(tile.corner, self.side)))
         low, high = np.floor(corners.min(0)).clip(0), np.ceil(corners.max(0))
         high = high.clip(None, self._scene)
         return slice(int(low[0]), int(high[0])), slice(int(low[1]), int(high[1]))
 
-    def lay(self, amplitude: Floats, tile: Tile) -> Floats:
-        """The pixels of `seen` as the finder takes them, with NaN where there are none."""
-        side = self.finder.tile
-        if self._warp.resamples:
-            start = [span.start for span in self.seen(tile)]
-            corner = self.to_scene(np.array([tile.corner], float))[0] - start
-            amplitude = _resample(amplitude, self._steps, corner, self._side)
-        else:
-            amplitude = self._warp.orient(amplitude)
-        height, width = amplitude.shape
-        if height == width == side and amplitude.flags.carray:
+    def orient(self, pixels: Pixels) -> Pixels:
+        """The pixels of `seen` as they lie on the grid, unless that is left to `resample`."""
+        if self._warp.resamples or not (self._warp.flip or self._warp.quarters):
+            return pixels
+        return copied(self._warp.orient(pixels))
+
+    def resample(self, amplitude: Floats, tile: Tile) -> Floats:
+        """What `orient` gave, from the tile's corner on, with NaN where there are no pixels."""
+        if not self._warp.resamples:
             return amplitude
-        laid = np.full((side, side), np.nan, np.float32)
-        # A quarter turn is many times quicker in pieces that fit the processor's cache.
-        step = width if amplitude.flags.c_contiguous else _PIECE
-        for left in range(0, width, step):
-            laid[:height, left : min(left + step, width)] = amplitude[:, left : left + step]
-        return laid
+        start = [span.start for span in self.seen(tile)]
+        corner = self.to_scene(np.array([tile.corner], float))[0] - start
+        return coarsely(amplitude, self._steps, corner, self.side)
 
     def _spans(self, length: int) -> list[tuple[int, slice]]:
         """Along one axis: where each tile starts, and its own part. The ends need no margin."""
-        side, margin = self._side, self.finder.margin
+        side, margin = self.side, self.finder.margin
         starts = range(0, max(1, length - 2 * margin), side - 2 * margin)
         return [
             (at, slice(margin if at else 0, length - at if at == starts[-1] else side - margin))
@@ -104,21 +101,3 @@ class Grid:
 
 def _corners(start: "Shape | NDArray[np.int64]", stop: "Shape | NDArray[np.int64]") -> Points:
     return np.array(list(product(*zip(start, stop, strict=True))), float)
-
-
-def _resample(amplitude: Floats, steps: Points, corner: Points, side: int) -> Floats:
-    """Whole pixels are averaged, and then the nearest is taken.
-
-    That keeps speckle as it is. The finder sees no finer detail, and `Warp.resample`, by which
-    the chips are judged, would take many times as long as the rest of a scan.
-    """
-    from PIL import Image
-
-    image = Image.fromarray(np.ascontiguousarray(amplitude))
-    factors = np.rint(np.hypot(*steps.T)).clip(1)
-    if factors.max() > 1:
-        image = image.reduce((int(factors[1]), int(factors[0])))
-    ((yy, yx), (xy, xx)), (y, x) = steps / factors[:, None], corner / factors
-    terms = xx, xy, x, yx, yy, y
-    laid = image.transform((side, side), Image.Transform.AFFINE, terms, fillcolor=math.nan)
-    return np.asarray(laid)

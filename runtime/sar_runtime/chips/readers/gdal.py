@@ -49,13 +49,14 @@ def read_chip(file: BinaryIO, driver: str, options: ReadOptions, page: int = 0) 
 
 
 def windows(file: BinaryIO, driver: str, options: ReadOptions, page: int = 0) -> Iterator[Windows]:
-    """The one image, which is open until the next is asked for."""
+    """The one image, which is open until the next is asked for. Its geometry is its centre's."""
     with open_image(file, driver, options, page) as image:
+        geometry = functools.cache(image.geometry)
 
         def read(rows: slice, columns: slice) -> Raster:
             # No block is read twice, and GDAL would keep them in 5% of the machine's memory.
             with rasterio.Env(session=DummySession(), GDAL_CACHEMAX=_CACHE_BYTES):
-                return image.read(rows, columns)
+                return Raster(image.pixels(rows, columns), image.scale, **geometry()._asdict())
 
         yield Windows(image.shape, read, image.block_rows, image)
 
@@ -163,6 +164,13 @@ class GeoImage:
         return found
 
     def read(self, rows: slice = slice(None), columns: slice = slice(None)) -> Raster:
+        """A window's `pixels`, with the geometry at its centre."""
+        pixels = self.pixels(rows, columns)
+        spans = (range(n)[part] for n, part in zip(self.shape, (rows, columns), strict=True))
+        centre = ((span.start + span.stop) / 2 for span in spans)
+        return Raster(pixels, self.scale, **self.geometry(*centre)._asdict())
+
+    def pixels(self, rows: slice, columns: slice) -> Pixels:
         """A window, as H×W×bands with no-data masked and the file's scale and offset applied.
 
         It holds what the same slices of the whole image would. They take no step.
@@ -182,9 +190,7 @@ class GeoImage:
                 stored, missing = stored[..., :-1], missing[..., :-1] | (stored[..., -1:] == 0)
             pixels = self._values(stored)
         pixels = picture.masked(pixels, np.broadcast_to(missing, pixels.shape))
-        pixels = pixels[:: -1 if self.flipped[0] else 1, :: -1 if self.flipped[1] else 1]
-        centre = ((span.start + span.stop) / 2 for span in spans)
-        return Raster(pixels, self.scale, **self.geometry(*centre)._asdict())
+        return pixels[:: -1 if self.flipped[0] else 1, :: -1 if self.flipped[1] else 1]
 
     def _stored(self, rows: slice, columns: slice) -> Pixels:
         bands: Pixels = self._dataset.read(window=_window(rows, columns))

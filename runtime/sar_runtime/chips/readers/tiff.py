@@ -41,7 +41,10 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-_GEO_TAGS = (33550, 33922, 34264, 34735, 42112, 42113)
+_GEO_KEYS = 34735
+_GEOGRAPHIC_TYPE, _PROJECTED_TYPE, _LINEAR_UNITS = 2048, 3072, 3076
+_METRE, _USER_DEFINED = 9001, 32767
+_GEO_TAGS = (33550, 33922, 34264, _GEO_KEYS, 42112, 42113)
 """GeoTIFF's pixel scale, tie points, transformation and keys, and GDAL's metadata and no-data."""
 _Metres = Annotated[float, msgspec.Meta(gt=0, lt=1e6)]
 _Degrees = Annotated[float, msgspec.Meta(ge=0, lt=360)]
@@ -151,7 +154,7 @@ def _window(file: BinaryIO, page: TiffPage, rows: slice, columns: slice) -> Pixe
     height, width = _block(page)
     down, across = -(-shape[0] // height), -(-shape[1] // width)
     size = rows.stop - rows.start, columns.stop - columns.start
-    window = np.zeros((planes, 1, *size, shape[2]), dtype)
+    window = np.empty((planes, 1, *size, shape[2]), dtype)
     for plane, row, column in product(
         range(planes),
         range(rows.start // height, -(-rows.stop // height)),
@@ -161,11 +164,12 @@ def _window(file: BinaryIO, page: TiffPage, rows: slice, columns: slice) -> Pixe
         file.seek(page.dataoffsets[index])
         data = file.read(page.databytecounts[index]) or None
         block = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
-        if block is not None:  # A sparse file leaves out blocks of zeros.
-            top, left = row * height - rows.start, column * width - columns.start
-            part = block[0, max(-top, 0) : size[0] - top, max(-left, 0) : size[1] - left]
-            top, left = max(top, 0), max(left, 0)
-            window[plane, 0, top : top + part.shape[0], left : left + part.shape[1]] = part
+        top, left = row * height - rows.start, column * width - columns.start
+        place = window[plane, 0, max(top, 0) : top + height, max(left, 0) : left + width]
+        if block is None:  # A sparse file leaves out blocks of zeros.
+            place[:] = 0
+        else:
+            place[:] = block[0, max(-top, 0) :, max(-left, 0) :][: len(place), : place.shape[1]]
     return window[0, 0] if planes == 1 else _interleaved(window)
 
 
@@ -196,11 +200,13 @@ def _has_grid(raster: Raster) -> bool:
 
 def _has_only_a_unit(page: TiffPage) -> bool:
     """Feet, say, with no coordinate system. GDAL reports metres then."""
-    keys = page.geotiff_tags or {}
-    return (
-        keys.get("ProjLinearUnitsGeoKey", 9001) != 9001
-        and "GeographicTypeGeoKey" not in keys
-        and keys.get("ProjectedCSTypeGeoKey", 32767) == 32767
+    # tifffile's `geotiff_tags` would take as long to import its tables as a small scan does.
+    directory = np.ravel(page.tags.valueof(_GEO_KEYS, ())).tolist()
+    keys = dict(zip(directory[4::4], directory[7::4], strict=False))
+    return bool(
+        keys.get(_LINEAR_UNITS, _METRE) != _METRE
+        and _GEOGRAPHIC_TYPE not in keys
+        and keys.get(_PROJECTED_TYPE, _USER_DEFINED) == _USER_DEFINED
     )
 
 
@@ -334,11 +340,10 @@ def _raster(stored: Pixels, page: TiffPage, valid: Pixels | None, options: ReadO
     declared = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA
     if declared and is_alpha(stored.dtype, stored.shape[2], options):
         stored = without_alpha(stored)
-    missing = np.ma.getmaskarray(stored)
-    if valid is not None:
-        missing = missing | (valid == 0)
     pixels = _brightness(np.asarray(stored), page)
-    pixels = masked(pixels, np.broadcast_to(missing, pixels.shape))
+    if valid is not None or type(stored) is not np.ndarray:
+        missing = np.ma.getmaskarray(stored) | (valid is not None and valid == 0)
+        pixels = masked(pixels, np.broadcast_to(missing, pixels.shape))
     pixels = upright(pixels, page.tags.valueof(ORIENTATION))
     if METADATA_KEY not in page.description or not (stated := _note(page).get(METADATA_KEY)):
         return Raster(pixels)
