@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sar_runtime.description import METADATA_KEY, Description, Precision
 from sar_runtime.errors import ModelError, option
-from sar_runtime.model.finder import STEPS, FinderFile
+from sar_runtime.model.finder import INT8_KEY, STEPS, FinderFile
 from sar_runtime.model.probes import check_probes
 from sar_runtime.model.runnable import Run
 from sar_runtime.model.wire import GRAPH, METADATA_PROPS, contents, texts
@@ -72,9 +72,10 @@ class ModelFile:
             )
         try:
             content = base64.b64decode(read_metadata(self.content)[FINDER_KEY])
+            int8 = base64.b64decode(read_metadata(content).get(INT8_KEY, ""))
         except (KeyError, ValueError) as error:
             raise ModelError("the model's finder is missing or damaged") from error
-        return FinderFile(content, self.description.finder)
+        return FinderFile(content, self.description.finder, int8)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "ModelFile":

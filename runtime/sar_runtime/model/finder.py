@@ -8,7 +8,6 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
@@ -24,6 +23,8 @@ OBJECTNESS = "objectness"
 OFFSET = "offset"
 """1×2×cells×cells: pixels down and to the right, from the middle of a cell to the target's."""
 OUTPUTS = (OBJECTNESS, OFFSET)
+INT8_KEY = "sar_edge_int8"
+"""The entry in the finder's own metadata that holds Base64 of its copy in integers."""
 STEPS = 3000
 """Of a full run of its training."""
 _PATTERN, _PROBED_CELLS = 75, 8
@@ -37,12 +38,14 @@ class FinderFile:
 
     content: bytes = field(repr=False)
     spec: FinderSpec
+    int8: bytes = field(default=b"", repr=False)
+    """The copy in integers that its metadata holds, if any."""
     any_size: bool = False
+    precision: Precision = "fp32"
 
     batch = 1
     outputs = probed = OUTPUTS
     saturates = False
-    precision: ClassVar[Precision] = "fp32"
 
     @cached_property
     def hash(self) -> str:
@@ -53,10 +56,11 @@ class FinderFile:
         return self.spec.bands, self.spec.tile, self.spec.tile
 
     def for_backend(self, name: str) -> "FinderFile":
-        """On `cpu` it takes any whole number of cells, which spares work at a scene's edge."""
+        """For `cpu` it is in integers, and takes any number of cells to spare work at an edge."""
         if name != "cpu":
             return self
-        return FinderFile(with_free_sides(self.content), self.spec, any_size=True)
+        content = with_free_sides(self.int8 or self.content)
+        return FinderFile(content, self.spec, b"", True, "int8" if self.int8 else "fp32")
 
     def answer_probes(self, run: Run) -> dict[str, tuple[float, ...]]:
         """By output, what `run` gives for some cells of the probe tile, from corner to corner."""
@@ -67,7 +71,8 @@ class FinderFile:
         )
         # Nearly every objectness is close to 0, where only a logarithm shows an error.
         logarithm = np.log(objectness + _FLOOR)
-        return {OBJECTNESS: tuple(logarithm.tolist()), OFFSET: tuple(offset.tolist())}
+        kind = "" if self.precision == "fp32" else f" in {self.precision}"
+        return {OBJECTNESS + kind: tuple(logarithm.tolist()), OFFSET + kind: tuple(offset.tolist())}
 
     def check(self, run: Run, sizes: Sequence[int] = ()) -> float:
         gaps = {}

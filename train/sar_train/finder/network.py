@@ -35,6 +35,15 @@ def mixed(images: Tensor, mix: Tensor | None) -> Tensor:
     return images if mix is None else (images * mix[:, None, None]).sum(-3, keepdim=True)
 
 
+def normalised(pooled: Tensor) -> Tensor:
+    """The square root of amplitude over its local mean, less 1."""
+    level = avg_pool2d(
+        avg_pool2d(pooled, CELL), _LEVEL_CELLS, 1, _LEVEL_CELLS // 2, count_include_pad=False
+    )
+    gain: Tensor = interpolate(1 / (level + 1e-30), scale_factor=CELL)
+    return (pooled * gain).clamp(max=_CEILING).sqrt() - 1
+
+
 class FinderNetwork(nn.Module):
     """From amplitude at any gain to, for each cell, a target's logit and the way to its centre."""
 
@@ -64,11 +73,7 @@ class FinderNetwork(nn.Module):
 
     def cells(self, pooled: Tensor) -> Tensor:
         """N×3×rows×columns from pooled amplitude: the logit, then cells down and to the right."""
-        level = avg_pool2d(
-            avg_pool2d(pooled, CELL), _LEVEL_CELLS, 1, _LEVEL_CELLS // 2, count_include_pad=False
-        )
-        gain = interpolate(1 / (level + 1e-30), scale_factor=CELL)
-        cells: Tensor = self.head(self.body((pooled * gain).clamp(max=_CEILING).sqrt() - 1))
+        cells: Tensor = self.head(self.body(normalised(pooled)))
         return cells
 
     @torch.no_grad()
