@@ -12,7 +12,8 @@ def test_results_keep_their_order_and_come_from_one_other_thread():
     results = list(overlapped(lambda n: (n, threading.get_ident()), range(100), 8))
     numbers, threads = zip(*results, strict=True)
     assert list(numbers) == list(range(100))
-    assert len(set(threads)) == 1 and threading.get_ident() not in threads
+    assert len({*threads}) == 1
+    assert threading.get_ident() not in threads
 
 
 def test_reading_stays_a_bounded_way_ahead():

@@ -31,7 +31,8 @@ class Recipe:
     rate: float
     weight_decay: float
     min_steps: int = 0
-    """A small set gets more epochs, to reach this many steps."""
+    """A small set gets more epochs, to reach this many steps. A run that would have twice as many
+    gets batches of twice the size, which take less time for each chip."""
     one_cycle: bool = False
     drops: tuple[float, ...] = ()
     """The shares of the run after which the rate is divided by 10."""
@@ -61,11 +62,11 @@ class Recipe:
 
 RECIPES = {
     "default": Recipe(
-        arch="compact",
+        arch="slim",
         size=64,
         fit="crop",
         eight_bit=False,
-        epochs=180,
+        epochs=160,
         batch=32,
         optimiser="muon",
         rate=4e-3,

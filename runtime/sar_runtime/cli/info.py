@@ -83,6 +83,7 @@ def _facts(file: ModelFile) -> list[tuple[str, str]]:
         ("network", f"{model.arch}, {model.loss} loss, {model.recipe} recipe"),
         ("score", model.score),
         ("threshold", f"{threshold.value:.6g}: {promise} (set on {len(threshold.scores):,})"),
+        ("", threshold.luck),
         *(
             ("taught", f"{name}: outside that promise; cross-validation kept {n.kept} of {n.chips}")
             for name, n in model.taught.items()

@@ -8,7 +8,7 @@ inductive conformal predictors").
 
 import hashlib
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -51,9 +51,26 @@ class Threshold:
         return self.scores[:2] == (self.value,) * 2
 
     @property
+    def likely(self) -> tuple[float, float]:
+        """The shares of known chips between which it keeps, for nine calibration sets in ten."""
+        count, rank = len(self.scores), bisect_left(self.scores, self.value) + 1
+
+        def share(risk: float) -> float:
+            steps = range(1, 1000)
+            safe = bisect_left(steps, True, key=lambda n: _risk(count, rank, n / 1000) > risk)
+            return safe / 1000
+
+        return share(0.05), share(0.95)
+
+    @property
     def fingerprint(self) -> str:
         """Differs with the weights, the calibration chips and the promise."""
         return hashlib.sha256(repr(astuple(self)).encode()).hexdigest()[:12]
+
+    @property
+    def luck(self) -> str:
+        low, high = self.likely
+        return f"by chance it may keep from {low:.1%} to {high:.1%} (nine times in ten)"
 
     def moved(self, keep: float, confidence: float | None) -> "Threshold":
         """The threshold for another promise, from the same calibration chips."""
@@ -88,11 +105,18 @@ def _rank(n: int, keep: float, confidence: float | None) -> int:
     """The largest k for which the k-th lowest of n scores makes the promise."""
     if confidence is None:
         return min(n, max(1, math.floor((1 - keep) * (n + 1) + 1e-9)))
-    # The k-th lowest score rejects too much exactly when Binomial(n, 1 - keep) < k.
-    risk = 0.0
-    for k in range(n):
-        ways = math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-        risk += math.exp(ways + k * math.log1p(-keep) + (n - k) * math.log(keep))
-        if risk > 1 - confidence:
-            return max(1, k)
-    return n
+    return max(1, bisect_right(range(1, n + 1), 1 - confidence, key=lambda k: _risk(n, k, keep)))
+
+
+def _risk(n: int, k: int, keep: float) -> float:
+    """The chance that the k-th lowest of n scores keeps too few: Binomial(n, 1 - keep) < k."""
+    return sum(
+        math.exp(
+            math.lgamma(n + 1)
+            - math.lgamma(i + 1)
+            - math.lgamma(n - i + 1)
+            + i * math.log1p(-keep)
+            + (n - i) * math.log(keep)
+        )
+        for i in range(k)
+    )

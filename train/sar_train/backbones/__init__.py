@@ -29,6 +29,7 @@ _compact, _residual, _dense, _vgg, _mobile = (
 )
 
 BACKBONES = {
+    "slim": Backbone(deferred(f"{__name__}.compact", "slim"), _compact, 1, 16),
     "compact": Backbone(deferred(f"{__name__}.compact", "Compact"), _compact, 1, 16),
     "resnet18": Backbone(_torchvision("resnet18"), _residual),
     "resnet50": Backbone(_torchvision("resnet50"), _residual),

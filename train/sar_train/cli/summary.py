@@ -31,6 +31,7 @@ def print_summary(checkpoint: Checkpoint) -> None:
         f"block {description.block} (NormRatio {description.norm_ratios[description.block]:.2f}), "
         f"score {description.score}, threshold {description.threshold.value:.4g}"
     )
+    click.echo(f"the threshold: {description.threshold.luck}")
     click.echo(description.unknowns_accepted)
     click.echo(description.candidates_promise)
     if record.lessons:

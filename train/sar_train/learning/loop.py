@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,8 @@ def fit(
     """
     recipe, bf16 = objective.recipe, worker.bf16
     indices = epoch_indices(labels, recipe)
+    if 0 < 2 * recipe.min_steps * recipe.batch <= len(indices) * (epochs or recipe.epochs):
+        recipe = replace(recipe, batch=2 * recipe.batch, rate=recipe.rate * math.sqrt(2))
     batch = max(2, min(recipe.batch, len(indices)) // worker.count) * worker.count
     steps = len(indices) // batch
     epochs = epochs or max(recipe.epochs, min(_MOST_EPOCHS, math.ceil(recipe.min_steps / steps)))
