@@ -49,6 +49,11 @@ from sar_runtime.versions import runtime_versions
     help="Chips a second in the deadline test.",
 )
 @click.option(
+    "--scene",
+    type=click.Path(exists=True, dir_okay=False),
+    help="A scene to time `scan` on.  [default: a made-up one, if the model has a finder]",
+)
+@click.option(
     "--spin",
     is_flag=True,
     help="Let idle threads spin, as Recognizer does by default and infer does not.",
@@ -62,17 +67,20 @@ def bench(
     batches: tuple[int, ...],
     seconds: float,
     rate: float,
+    scene: str | None,
     as_json: bool,
     backend: str,
     options: ReadOptions,
     **settings: Any,
 ) -> None:
-    """Time a model on this computer, on the chips in INPUT or on made-up ones.
+    """Time a model on this computer, on the chips in INPUT or on made-up ones, and on a scene.
 
     --backend all sets every back end that works here side by side.
     """
     file = ModelFile.open(model)
-    plan = Plan(model, inputs, sorted(set(batches)), seconds, rate, settings | vars(options))
+    if scene:
+        file.finder()  # A model without one is refused before anything is timed.
+    plan = Plan(model, inputs, sorted(set(batches)), seconds, rate, settings | vars(options), scene)
     timings, unavailable = [], {}
     for name in BACKENDS if backend == "all" else [backend]:
         if backend == "all":
@@ -90,6 +98,7 @@ def bench(
         "model": file.hash,
         "precision": file.description.precision,
         "chips": "files" if inputs else "made-up",
+        "scene": "file" if scene else file.description.finder and "made-up",
         "hardware": machine.hardware(),
         "versions": runtime_versions(),
     }
@@ -104,7 +113,7 @@ def bench(
     for label, fact in (context | {timing.backend: timing.device for timing in timings}).items():
         if isinstance(fact, dict):
             fact = ", ".join(f"{key} {value}" for key, value in fact.items() if value is not None)
-        click.echo(printable(f"{label}: {fact}"))
+        click.echo(printable(f"{label}: {fact or 'none'}"))
 
 
 def _cells(timing: Timing) -> dict[str, str]:
@@ -112,7 +121,7 @@ def _cells(timing: Timing) -> dict[str, str]:
         return "-" if value is None else f"{value:,.{digits}f}"
 
     paced = timing.deadlines
-    return {
+    cells = {
         "one chip in memory, ms": "",
         **{f"  {name}": number(ms, 3) for name, ms in timing.latency_ms.items()},
         "  calls timed": number(timing.calls, 0),
@@ -129,3 +138,12 @@ def _cells(timing: Timing) -> dict[str, str]:
         "peak memory, MB": number(timing.peak_memory_mb, 0),
         "threads": f"{timing.threads}{', spinning' * timing.spin}",
     }
+    if scene := timing.scene:
+        cells |= {
+            f"a scene of {scene.mpixel:,.1f} Mpixel": "",
+            "  seconds": number(scene.seconds, 3),
+            "  Mpixel a second": number(scene.mpixel_per_second, 1),
+            "  targets": number(scene.targets, 0),
+            "  peak memory, MB": number(scene.peak_memory_mb, 0),
+        }
+    return cells

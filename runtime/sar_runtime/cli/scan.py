@@ -18,7 +18,7 @@ from sar_runtime.cli.streaming import Inputs, announce, stream_options
 from sar_runtime.errors import SarError
 from sar_runtime.recognizer import Recognizer
 from sar_runtime.scenes.formats import TARGET_WRITERS
-from sar_runtime.scenes.scanner import Scanner
+from sar_runtime.scenes.scanner import Scanner, graph_threads
 from sar_runtime.scenes.sources import any_size, open_array
 from sar_runtime.scenes.target import SceneSummary
 from sar_runtime.streams.monitor import Monitor
@@ -77,8 +77,7 @@ def scan(
             raise SarError("--picture shows one scene: name one file")
         inputs += files
     skipped, tally = SkipCount(), _Tally()
-    # On the CPU, tiles side by side use the cores better than threads within one run do.
-    within = 1 if settings["backend"] in ("auto", "cpu") else threads
+    within = graph_threads(settings["backend"], threads)
     with Recognizer(model, threads=within, spin=False, options=options, **settings) as recognizer:
         scanner = Scanner(
             recognizer,

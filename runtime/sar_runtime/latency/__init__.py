@@ -1,11 +1,11 @@
-"""Time a model on this computer, through the calls that `sar-runtime infer` makes."""
+"""Time a model on this computer, through the calls that `sar-runtime infer` and `scan` make."""
 
 import math
 import os
 import time
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,14 +15,20 @@ from numpy.typing import NDArray
 
 from sar_runtime import streams
 from sar_runtime.backends import default_threads
-from sar_runtime.chips import fit_chip
+from sar_runtime.chips import ReadOptions, fit_chip
+from sar_runtime.errors import SarError
 from sar_runtime.latency import machine
 from sar_runtime.latency.samples import candidate_files, decode, sample_chips
+from sar_runtime.latency.scene import scene_file
+from sar_runtime.model.file import ModelFile
 from sar_runtime.recognizer import Recognizer, rows_of
+from sar_runtime.scenes.scanner import Scanner, graph_threads
+from sar_runtime.scenes.target import SceneSummary
 from sar_runtime.streams.monitor import Monitor, quantiles_ms
 from sar_runtime.streams.writers import JsonLines, Writer
 
 T = TypeVar("T")
+_MADE_UP = {"scale": "amplitude", "band": None, "iq": False}
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,22 @@ class Plan:
     """Chips a second in the deadline test."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Keyword arguments of `Recognizer`. `spin` is off unless it is given, as in `infer`."""
+    scene: str | None = None
+    """A file to scan. Without one, a model with a finder scans a made-up scene."""
+
+
+@dataclass(frozen=True)
+class SceneTiming:
+    """From a file that the system has cached to its targets, with the model loaded."""
+
+    mpixel: float
+    """The area that was searched."""
+    targets: int
+    seconds: float
+    """The median of `scans` scans."""
+    scans: int
+    mpixel_per_second: float
+    peak_memory_mb: float | None
 
 
 @dataclass(frozen=True)
@@ -63,14 +85,21 @@ class Timing:
     """From files to JSON lines."""
     deadlines: dict[str, float]
     peak_memory_mb: float | None
+    """Before the scene."""
+    scene: SceneTiming | None = None
 
 
 def measure(plan: Plan, backend: str = "auto") -> Timing:
     """Time one back end in this process."""
+    timing = _measure_chips(plan, backend)
+    return replace(timing, scene=_measure_scene(plan, timing.backend))
+
+
+def _measure_chips(plan: Plan, backend: str) -> Timing:
     settings = {"spin": False, **plan.settings}
     settings["threads"] = settings.get("threads") or default_threads()
     if not plan.inputs:
-        settings |= {"scale": "amplitude", "band": None, "iq": False}
+        settings |= _MADE_UP
     start = time.perf_counter()
     with Recognizer(plan.model, backend, **settings) as recognizer:
         load = time.perf_counter() - start
@@ -94,6 +123,35 @@ def measure(plan: Plan, backend: str = "auto") -> Timing:
                 },
                 peak_memory_mb=machine.peak_memory_mb(),
             )
+
+
+def _measure_scene(plan: Plan, backend: str) -> SceneTiming | None:
+    model = ModelFile.open(plan.model)
+    if not (model.description.finder or plan.scene):
+        return None
+    threads = plan.settings.get("threads")
+    settings = plan.settings | {"threads": graph_threads(backend, threads), "spin": False}
+    if not plan.scene:  # The reading options describe the user's chips.
+        settings |= vars(ReadOptions()) | _MADE_UP
+    summaries: list[SceneSummary] = []
+    with (
+        scene_file(plan.scene, model.finder().spec) as path,
+        Recognizer(model, backend, **settings) as recognizer,
+    ):
+        scanner = Scanner(recognizer, workers=threads, on_scene=summaries.append, quiet=True)
+
+        def scan(path: str) -> None:
+            summaries.clear()
+            for target in scanner.scan(path):
+                if target.error and target.row is None:
+                    raise SarError(f"cannot time {target.path}: {target.error}")
+
+        times = _time(scan, [path], plan.seconds)
+    mpixel, seconds = sum(each.pixels for each in summaries) / 1e6, float(np.median(times))
+    targets = sum(each.targets for each in summaries)
+    return SceneTiming(
+        mpixel, targets, seconds, len(times), mpixel / seconds, machine.peak_memory_mb()
+    )
 
 
 def deadlines(

@@ -228,5 +228,10 @@ class Scanner:
             self._on_scene(summary)
 
 
+def graph_threads(backend: str, threads: int | None) -> int | None:
+    """For a scan's `Recognizer`: on the CPU, tiles side by side use the cores better."""
+    return 1 if backend in ("auto", "cpu") else threads
+
+
 def _done(outcome: _Outcome) -> bool:
     return not isinstance(outcome, Future) or outcome.done()

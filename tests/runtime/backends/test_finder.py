@@ -40,3 +40,19 @@ def test_the_checksum_covers_it(export):
     content[content.index(base64.b64encode(export().finder().content)) + 5000] ^= 1
     with pytest.raises(ModelError, match="checksum"):
         ModelFile.parse(bytes(content))
+
+
+def test_its_copy_in_integers_answers_alike_at_any_size(export, chips):
+    finder = export().finder()
+    copy, side, cells = finder.for_backend("cpu"), finder.spec.tile, 24
+    assert (copy.precision, finder.for_backend("openvino").precision) == ("int8", "fp32")
+    across = side // chips.shape[-1]
+    tile = np.tile(np.concatenate(chips[:across], 2), (across, 1))[None]
+    part = tile[:, :, : cells * finder.spec.stride + finder.spec.margin].copy()
+    with open_backend(finder, "cpu") as exact, open_backend(copy, "cpu") as quick:
+        expected, got = (
+            [answer[:, :, :cells] for answer in backend.run(pixels, OUTPUTS)]
+            for backend, pixels in ((exact, tile), (quick, part))
+        )
+    np.testing.assert_allclose(got[0], expected[0], atol=0.15)
+    assert np.abs(got[1] - expected[1]).mean() < 0.2

@@ -23,6 +23,7 @@ def test_json_holds_every_figure(run, tiny):
     assert (timing["chips"], timing["deadlines"]["offered"], timing["spin"]) == (64, 10, False)
     assert min(times["min"], timing["load_ms"], timing["file_chips_per_second"]) > 0
     assert sys.platform != "linux" or timing["peak_memory_mb"] > 10
+    assert report["scene"] is timing["scene"] is None
     assert report["hardware"]["processor"]
     assert {"python", "numpy", "sar-edge"} <= set(report["versions"])
 

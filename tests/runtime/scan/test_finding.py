@@ -152,6 +152,17 @@ def test_a_bad_scene_gives_one_result_and_the_run_goes_on(scan, scene, lie_at, c
     lie_at(rest)
 
 
+def test_a_back_end_of_fixed_tiles_finds_the_same(scan, scanning, scene):
+    places = [(330, 225), (395, 455), (150, 440)]
+    pixels = scene(places).astype(np.float32)
+    pixels[:110] = pixels[:, :150] = np.nan
+    with Recognizer(scanning, "CPUExecutionProvider") as recognizer:
+        assert not recognizer.finder.any_size
+        fixed = [(t.row, t.column, t.objectness) for t in recognizer.scan(pixels)]
+    assert len(fixed) == len(places)
+    np.testing.assert_allclose([(t.row, t.column, t.objectness) for t in scan(pixels)], fixed, 1e-4)
+
+
 def test_a_chip_is_a_small_scene(scan, scene, lie_at):
     lie_at(scan(scene([(20, 22)], (40, 44))), [(20, 22)])
 
