@@ -137,7 +137,7 @@ def _linear(
     if calibrated:
         return _calibrated(values, peak, scale)
     if scale == "db":
-        values = 10 ** ((values - peak) / 20)
+        values = np.exp((values - peak) * (math.log(10) / 20))  # many times quicker than a power
     else:
         if scale == "power":
             values, peak = np.sqrt(values), math.sqrt(peak)
