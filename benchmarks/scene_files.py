@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import h5py
 import jbpy
@@ -17,7 +17,7 @@ Levels = NDArray[np.uint16]
 _GAIN = 16
 """8-bit levels become 12-bit ones, whose low bits are noise as a radar's are."""
 _TURN, _TILE = 30, 512
-_TILED = {"tile": (_TILE, _TILE)}
+_TILES = _TILE, _TILE
 _CROWD, _APART = 128, 128
 
 
@@ -45,11 +45,11 @@ def mosaic(scenes: list[Path], side: int) -> Levels:
 
 def formats(scene: Levels, path: Path) -> Iterator[Form]:
     """Like the functions below, it writes to `path` one form after another."""
-    tifffile.imwrite(path, scene, **_TILED)
+    tifffile.imwrite(path, scene, tile=_TILES)
     yield Form("TIFF, tiled")
     tifffile.imwrite(path, scene, rowsperstrip=1)
     yield Form("TIFF, one-row strips")
-    tifffile.imwrite(path, scene, compression="zlib", compressionargs={"level": 1}, **_TILED)
+    tifffile.imwrite(path, scene, compression="zlib", compressionargs={"level": 1}, tile=_TILES)
     yield Form("TIFF, tiled, Deflate")
     tifffile.imwrite(path, scene, compression="lzw", rowsperstrip=16)
     yield Form("TIFF, strips, LZW")
@@ -80,13 +80,13 @@ def formats(scene: Levels, path: Path) -> Iterator[Form]:
 
 
 def geometries(scene: Levels, path: Path) -> Iterator[Form]:
-    tifffile.imwrite(path, np.rot90(scene), **_TILED)
+    tifffile.imwrite(path, np.rot90(scene), tile=_TILES)
     yield Form("Turned 90°", ["--range-direction", "left"])
     # Cut from the middle of a wider mosaic, so that it has no empty corners.
     margin = len(scene) // 4
     wider = Image.fromarray(np.pad(scene, margin, "wrap"))
     turned = np.asarray(wider.rotate(-_TURN))[margin:-margin, margin:-margin]
-    tifffile.imwrite(path, turned, **_TILED)
+    tifffile.imwrite(path, turned, tile=_TILES)
     options: list[object] = ["--range-direction", _TURN]
     yield Form(f"Turned {_TURN}°", options)
     tifffile.imwrite(path, turned[: len(scene) // 2, : len(scene) // 2].repeat(2, 0).repeat(2, 1))
@@ -114,7 +114,7 @@ def _repeated(pixels: Levels, side: int, path: Path, usual: int, name: str) -> F
     wrapped = np.pad(pixels, (0, _TILE), "wrap")
     starts = (np.arange(0, side, _TILE) % length for length in pixels.shape)
     tiles = (wrapped[top : top + _TILE, left : left + _TILE] for top, left in product(*starts))
-    tifffile.imwrite(path, tiles, shape=(side, side), dtype=np.uint16, bigtiff=True, **_TILED)
+    tifffile.imwrite(path, tiles, shape=(side, side), dtype=np.uint16, bigtiff=True, tile=_TILES)
     return Form(name, size=side**2 / usual)
 
 
@@ -125,7 +125,7 @@ def _write_sicd(path: Path, scene: Levels) -> None:
     facts = {"PixelType": "RE16I_IM16I", "NumRows": len(scene), "NumCols": scene.shape[1]}
     fields = "".join(f"<{key}>{value}</{key}>" for key, value in facts.items())
     xml = f"<SICD><ImageData>{fields}</ImageData></SICD>".encode()
-    nitf = jbpy.Jbp()
+    nitf = cast(Any, jbpy).Jbp()
     nitf["FileHeader"]["NUMI"].value = nitf["FileHeader"]["NUMDES"].value = 1
     image, note = nitf["ImageSegments"][0], nitf["DataExtensionSegments"][0]["DESDATA"]
     image["subheader"]["IC"].value, image["subheader"]["NBANDS"].value = "NC", 2

@@ -115,7 +115,9 @@ class Recognizer:
     def finder(self) -> Backend:
         """The back end that runs the finder. It opens on first use, or raises ModelError."""
         # Tiles side by side use the cores better than threads within one tile do.
-        return self._further("finder", lambda: self.model.finder().for_backend(self.backend.name), 1)
+        return self._further(
+            "finder", lambda: self.model.finder().for_backend(self.backend.name), 1
+        )
 
     def predict(self, chip: Chip) -> Result:
         """Judge one H×W chip, or a file with one chip in it: its path, its bytes, or open.

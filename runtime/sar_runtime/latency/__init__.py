@@ -130,7 +130,8 @@ def _measure_scene(plan: Plan, backend: str) -> SceneTiming | None:
     if not (model.description.finder or plan.scene):
         return None
     threads = plan.settings.get("threads")
-    settings = plan.settings | {"threads": graph_threads(backend, threads), "spin": False}
+    settings = plan.settings.copy()
+    settings.update(threads=graph_threads(backend, threads), spin=False)
     if not plan.scene:  # The reading options describe the user's chips.
         settings |= vars(ReadOptions()) | _MADE_UP
     summaries: list[SceneSummary] = []

@@ -19,9 +19,9 @@ def scene_file(path: str | None, finder: FinderSpec) -> Iterator[str]:
         yield path
         return
     amplitude = np.random.default_rng(0).rayleigh(25, (_PIECE, _PIECE, finder.bands))
-    middle, reach = _PIECE // 2, max(1, min(finder.chip_side // 6, _PIECE // 8))
+    middle, reach = _PIECE // 2, max(4, min(finder.chip_side // 6, _PIECE // 8))
     columns = slice(middle - reach, middle + reach)
-    amplitude[middle : middle + reach, columns] *= 5
+    amplitude[middle : middle + max(reach, 8), columns] *= 8
     amplitude[middle - 2 * reach : middle, columns] /= 4
     piece = amplitude.clip(1, 255).astype(np.uint8)
     with TemporaryDirectory() as folder:

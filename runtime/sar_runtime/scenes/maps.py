@@ -1,5 +1,7 @@
 """From a tile's amplitude, which may have gaps and be of any size, to the finder's maps."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,7 +22,7 @@ def maps_of(
     rows = columns = slice(0, finder.tile)
     if backend.any_size:
         rows, columns = (
-            _shown(np.ones(length, bool) if whole else usable.any(1 - axis), side, finder)
+            _shown((0, length - 1) if whole else np.flatnonzero(usable.any(1 - axis)), side, finder)
             for axis, length in enumerate(usable.shape)
         )
     laid, usable = laid[:, rows, columns], usable[rows, columns]
@@ -34,14 +36,14 @@ def maps_of(
     return objectness[0, 0], offset[0]
 
 
-def _shown(usable: NDArray[np.bool_], side: int, finder: FinderSpec) -> slice:
+def _shown(usable: Sequence[int] | NDArray[np.intp], side: int, finder: FinderSpec) -> slice:
     """Along one axis. In whole margins, as the back end plans its memory anew for each size."""
-    first, last = (np.flatnonzero(usable)[[0, -1]] // finder.margin).tolist()
+    first, last = (int(usable[end]) // finder.margin for end in (0, -1))
     return slice(max(first - 1, 0) * finder.margin, min((last + 2) * finder.margin, side))
 
 
 def _filled(laid: Floats, usable: NDArray[np.bool_], shape: tuple[int, int]) -> Floats:
-    """Of this shape, with the ground's mean where it has no pixel: that shows the finder no edge."""
+    """Of this shape, with the ground's mean in the gaps, which shows the finder no edge."""
     filled = np.empty((len(laid), *shape), np.float32)
     for band, target in zip(laid, filled, strict=True):
         sample = band[::4, ::4][usable[::4, ::4]]
