@@ -39,11 +39,12 @@ _SETTINGS = {
 }
 _STRIP_BYTES, _CACHE_BYTES = 16 << 20, 4 << 20
 _opening = threading.Lock()  # warning filters belong to the process
+_within = threading.local()
 
 
 def read_chip(file: BinaryIO, driver: str, options: ReadOptions, page: int = 0) -> Raster:
     """A whole image, unless it is a scene."""
-    with open_image(file, driver, options, page) as image:
+    with _gdal(), open_image(file, driver, options, page) as image:
         check_image(*image.shape, options)
         return image.read()
 
@@ -242,12 +243,18 @@ class GeoImage:
 @contextmanager
 def _gdal() -> Iterator[None]:
     """Our settings, which hold for one thread and must not outlast a call."""
+    if getattr(_within, "settings", False):  # Setting them takes longer than reading a chip.
+        yield
+        return
     with rasterio.Env(session=DummySession(), **_SETTINGS):
+        _within.settings = True
         try:
             yield
         except RasterioIOError as error:
             # rasterio's own words for a failed read only point to its cause.
             raise OSError(str(error.__cause__ or error)) from None
+        finally:
+            _within.settings = False
 
 
 def _check_side_files(path: Path) -> None:

@@ -18,6 +18,8 @@ with needing("hdf5", "it is an HDF5 file"):
     import h5py
 
 _COMPLEX_FIELDS = (("real", "imag"), ("r", "i"), ("re", "im"), ("i", "q"))
+_LEAST_SLAB, _MOST_SLAB = 1 << 20, 64 << 20
+"""Bytes of a stack that are read at a time."""
 
 
 def read(file: BinaryIO, options: ReadOptions) -> Iterator[NamedRaster]:
@@ -51,18 +53,33 @@ def variable(dataset: Any) -> Variable:
     dtype = dataset.dtype
     if dtype.names:
         dtype = np.result_type(dtype[0], np.complex64)
-    return Variable(
-        dataset.shape, dtype, lambda: _values(dataset, ()), lambda index: _values(dataset, index)
-    )
+    return Variable(dataset.shape, dtype, lambda: _whole(dataset), lambda: _parts(dataset))
 
 
-def _values(dataset: Any, index: int | tuple[()]) -> Pixels:
+def _whole(dataset: Any) -> Pixels:
     _check_inside(dataset)
-    stored: Pixels = dataset[index]
+    return _values(dataset[()], *_conventions(dataset))
+
+
+def _parts(dataset: Any) -> Iterator[Pixels]:
+    """By whole chunks. h5py's own span hundreds of chips, and would be unpacked again for each."""
+    _check_inside(dataset)
+    chip_bytes, conventions = dataset.nbytes // len(dataset), _conventions(dataset)
+    depth = dataset.chunks[0] if dataset.chunks else 1
+    step = max(1, min(depth * max(1, _LEAST_SLAB // (depth * chip_bytes)), _MOST_SLAB // chip_bytes))
+    for start in range(0, len(dataset), step):
+        # A view would keep its whole slab alive.
+        yield from (_values(chip.copy(), *conventions) for chip in dataset[start : start + step])
+
+
+def _conventions(dataset: Any) -> list[Any]:
+    """The attributes of the CF conventions."""
+    return [dataset.attrs.get(name) for name in ("scale_factor", "add_offset", "_FillValue")]
+
+
+def _values(stored: Pixels, scale: Any, offset: Any, fill: Any) -> Pixels:
     if fields := stored.dtype.names:
         return as_complex(stored[fields[0]], stored[fields[1]])
-    # The attributes of the CF conventions.
-    scale, offset, fill = map(dataset.attrs.get, ("scale_factor", "add_offset", "_FillValue"))
     pixels = picture.unscaled(stored, 1 if scale is None else scale, offset or 0)
     if fill is None:
         return pixels

@@ -4,7 +4,6 @@ sarkit's own NitfReader takes neither version 0.4 nor 1.2.0, and needs a whole c
 geometry to hand over pixels. The pixel layout is the same in every version.
 """
 
-import functools
 import logging
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -57,17 +56,18 @@ def _open(file: BinaryIO) -> tuple[Windows, int]:
     spacing = stated_spacing(xml_text(xml, "Grid/Row/SS"), xml_text(xml, "Grid/Col/SS"))
     mirrored = _mirrored(xml)
 
-    @functools.cache
     def check_segments() -> None:
+        sizes = [image.size for image in images]
+        if sum(sizes) == height * row_bytes and not any(size % row_bytes for size in sizes):
+            return
+        # Compression and masks change the size. A subheader takes longer to parse than a chip.
         for image in images:
             file.seek(image.header)
             if cast(Any, ImageSubheader)("image").load(file)["IC"].value != "NC":
                 raise InvalidChipError(
                     "its pixels are compressed or masked, which SICD does not allow"
                 )
-        sizes = [image.size for image in images]
-        if sum(sizes) != height * row_bytes or any(size % row_bytes for size in sizes):
-            raise ValueError(f"its image segments do not hold {height}×{width} px")
+        raise ValueError(f"its image segments do not hold {height}×{width} px")
 
     def read(rows: slice, columns: slice) -> Raster:
         check_segments()

@@ -26,8 +26,8 @@ class Variable(NamedTuple):
     shape: Shape
     dtype: "np.dtype[Any]"
     whole: Callable[[], Pixels]
-    part: Callable[[int], Pixels] | None = None
-    """One index of the first axis, if the format can read that alone."""
+    parts: Callable[[], Iterator[Pixels]] | None = None
+    """Each index of the first axis in turn, if the format can read a few at a time."""
 
 
 def pick(variables: Mapping[str, Variable], options: ReadOptions) -> Variable:
@@ -61,9 +61,9 @@ def named(names: Iterable[str], wanted: str) -> str:
 def rasters(variable: Variable, options: ReadOptions) -> Iterator[NamedRaster]:
     """Its chips, by the rules for a .npy file."""
     shape, dtype = variable.shape, variable.dtype
-    if is_stack(shape, dtype, options) and counts_first(shape) and variable.part:
-        for index in range(shape[0]):
-            yield f"[{index}]", Raster(bands_last(variable.part(index)))
+    if is_stack(shape, dtype, options) and counts_first(shape) and variable.parts:
+        for index, chip in enumerate(variable.parts()):
+            yield f"[{index}]", Raster(bands_last(chip))
         return
     check_bytes(math.prod(shape) * dtype.itemsize, "this array is read whole, which")
     for label, chip in chips_in(variable.whole(), options):
@@ -84,12 +84,12 @@ def _paired(variables: Mapping[str, Variable]) -> dict[str, Variable]:
 
 
 def _pair(i: Variable, q: Variable) -> Variable:
-    first, second = i.part, q.part
+    first, second = i.parts, q.parts
     return Variable(
         i.shape,
         np.result_type(i.dtype, np.complex64),
         lambda: as_complex(i.whole(), q.whole()),
-        (lambda index: as_complex(first(index), second(index))) if first and second else None,
+        (lambda: map(as_complex, first(), second())) if first and second else None,
     )
 
 
