@@ -132,7 +132,9 @@ class Network(nn.Module):
     def read(self, chips: Tensor) -> Readout:
         """Run N×C×H×W chips in batches, in evaluation mode."""
         self.eval()
-        parts = [Readout.of(self(batch)) for batch in track("calibrating", chips.split(64))]
+        # Large maps are fresh pages from the system each time, which costs a third of a pass.
+        batches = chips.split(min(64, max(4, (512 // chips.shape[-1]) ** 2)))
+        parts = [Readout.of(self(batch)) for batch in track("calibrating", batches)]
         levels = [part.level for part in parts if part.level is not None]
         return Readout(
             torch.cat([part.logits for part in parts]),
