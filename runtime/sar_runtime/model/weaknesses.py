@@ -13,6 +13,7 @@ _MOST_ERRORS = 0.8
 """As a share of those made by always naming the commonest class."""
 _MOST_DISTORTED = 0.5
 _SHOWN = 10
+GUESSING = "the model is little or no better than a guess"
 
 
 def weaknesses(description: Description) -> list[str]:
@@ -24,7 +25,7 @@ def weaknesses(description: Description) -> list[str]:
         commonest = max(figures, key=lambda name: figures[name].chips)
         if total - right > _MOST_ERRORS * (total - figures[commonest].chips):
             found.append(
-                f"the model is little or no better than a guess: it is right on {right} of {total} "
+                f"{GUESSING}: it is right on {right} of {total} "
                 f"held-out chips, and always saying {commonest} gets {figures[commonest].chips}"
             )
     weak, unchecked = [], []
