@@ -22,6 +22,7 @@ from sar_runtime.description import ChipSpec, direction_text, spacing_pair
 from sar_runtime.errors import InvalidChipError, SarError
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.threshold import is_known
+from sar_runtime.model.weaknesses import GUESSING, weaknesses
 from sar_runtime.progress import track
 from sar_runtime.recognizer import Recognizer
 
@@ -33,6 +34,8 @@ _ZOOMS = (0.55, 0.67, 0.82, 1.0, 1.22, 1.5, 1.85, 2.3, 3.0, 4.0)
 _DB_RANGES = (25.0, 35.0, 50.0, 70.0)
 _SOME, _MOST = 0.2, 0.6
 """Shares kept. Under the first, the chips are taken for unknown targets."""
+_HOPELESS = 0.03
+"""If the best finalist keeps less, small steps from it will not reach a fifth."""
 _CLEAR = 2.0
 """How many standard errors an option must raise the scores by."""
 Reading = dict[str, Any]
@@ -74,9 +77,14 @@ def diagnose(
     **backend: Any,
 ) -> Diagnosis:
     """Search direction, mirroring, size and scale. What `options` says already is left as it is."""
+    model = open_model(model)
+    if guessing := [each for each in weaknesses(model.description) if each.startswith(GUESSING)]:
+        raise SarError(
+            f"{guessing[0]}. Its scores cannot tell how chips should be read: train a better one"
+        )
     # Fitting takes the time, and the graph's own threads would only be in its way.
     settings = {**backend, "threads": backend.get("threads") or 1}
-    with Recognizer(open_model(model), options=options, **settings) as recognizer:
+    with Recognizer(model, options=options, **settings) as recognizer:
         told = recognizer.options
         paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         rasters = _sample(paths, as_trained(told, recognizer.description.chip), skipped)
@@ -102,7 +110,7 @@ class _Search:
         self._recognizer, self._rasters = recognizer, rasters
         self._spec: ChipSpec = recognizer.description.chip
         self._told = told = recognizer.options
-        self._scored: dict[tuple[ReadOptions, int], Any] = {}
+        self._scored: dict[ReadOptions, Any] = {}
         turns = told.range_direction is None and self._spec.range_direction != "unknown"
         self._turns, self._mirrors = turns, told.mirrored is None
         self._sizes = not (told.zoom or told.pixel_spacing) and self._spec.fit == "crop"
@@ -115,11 +123,9 @@ class _Search:
         ranked = sorted(track("trying", coarse), key=lambda each: -self._merit(each, _SCOUTS))
         refined = [self._climb(each, scales, 2 * _SCOUTS) for each in ranked[:_FINALISTS]]
         best = max(refined, key=lambda each: self._merit(each, CHIPS))
-        best = self._simplest(self._climb(best, scales, CHIPS))
-        before, after = (
-            float(np.mean(is_known(self._scores(each), self._recognizer.threshold.value)))
-            for each in ({}, best)
-        )
+        if self._kept(best) >= _HOPELESS:
+            best = self._simplest(self._climb(best, scales, CHIPS))
+        before, after = self._kept({}), self._kept(best)
         # Other builds and steeper looks are kept less often. Some reading always keeps a few more
         # of those, and is no finding unless it mends them.
         if before >= _SOME and after < max(_MOST, before):
@@ -184,6 +190,9 @@ class _Search:
         gains = first[both] - second[both]
         return bool(gains.mean() > _CLEAR * gains.std() / np.sqrt(len(gains)))
 
+    def _kept(self, reading: Reading) -> float:
+        return float(np.mean(is_known(self._scores(reading), self._recognizer.threshold.value)))
+
     def _merit(self, reading: Reading, count: int) -> float:
         """The mean of the better three quarters, which leaves out unknown and invalid chips."""
         scores = np.sort(self._scores(reading, count))
@@ -192,8 +201,8 @@ class _Search:
     def _scores(self, reading: Reading, count: int = CHIPS) -> Any:
         """Of the first chips, and -inf for an invalid one."""
         options = replace(self._told, **reading)
-        if (options, count) not in self._scored:
-            rasters = self._rasters[:count]
+        done = self._scored.get(options, np.empty(0))
+        if rasters := self._rasters[len(done) : count]:
             fitted = {}
             for index, raster in enumerate(rasters):
                 with suppress(InvalidChipError):
@@ -201,8 +210,8 @@ class _Search:
             scores = np.full(len(rasters), -np.inf)
             if fitted:
                 scores[list(fitted)] = self._recognizer.fetch([*fitted.values()], ["score"])[0]
-            self._scored[options, count] = np.where(np.isnan(scores), -np.inf, scores)
-        return self._scored[options, count]
+            self._scored[options] = np.append(done, np.where(np.isnan(scores), -np.inf, scores))
+        return self._scored[options][:count]
 
     def _as_options(self, reading: Reading) -> Reading:
         """In a user's terms: a direction by name, and a spacing where the model has one."""

@@ -7,6 +7,7 @@ from PIL import Image
 
 from sar_calib import diagnose
 from sar_runtime import Recognizer, SarError
+from sar_runtime.description import ClassFigures
 
 
 @pytest.fixture
@@ -84,3 +85,10 @@ def test_evaluate_and_threshold_point_to_it(calib, site, model):
     site(lambda image: image.rotate(180), "test/sim_tank").rename("known/sim_tank")
     assert "sar-calib diagnose" in calib("evaluate", model, "--known", "known").stderr
     assert "sar-calib diagnose" in calib("threshold", model, "known", "-o", "a", code=1).stderr
+
+
+def test_a_model_that_guesses_gets_no_advice(calib, make_model, put):
+    held_out = {"a": ClassFigures(30, 30, 29), "b": ClassFigures(10, 0, 9)}
+    done = calib("diagnose", make_model(held_out=held_out), put("site", range(20)), code=2)
+    assert "no better than a guess: it is right on 30 of 40" in done.stderr
+    assert not done.stdout
