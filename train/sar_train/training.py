@@ -30,6 +30,7 @@ from sar_train.data.heritage import trained_before
 from sar_train.data.input_spec import describe_input
 from sar_train.data.loading import class_files, load_set
 from sar_train.data.measures import measure
+from sar_train.data.sample import Sample
 from sar_train.data.split import hold_out, hold_out_groups
 from sar_train.finder.chips import ChipFiles
 from sar_train.finder.making import FinderMaker
@@ -71,8 +72,10 @@ def train(
     _log.info(f"{len(files)} classes: {', '.join(files)}")
 
     paths = list(chain.from_iterable(files.values()))
-    spec = describe_input(settings.spec(recipe), paths, settings.read)
-    spec, recipe = fit_defaults(spec, recipe, settings, measure(files, spec, settings.read))
+    sample = Sample(files)
+    spec = describe_input(settings.spec(recipe), sample, settings.read)
+    spec, recipe = fit_defaults(spec, recipe, settings, measure(sample, spec, settings.read))
+    del sample
     torch.manual_seed(settings.seed)
     network = build_network(recipe.arch, len(files), spec)
     parent = load_pretrained(network, settings.pretrained, files) if settings.pretrained else None

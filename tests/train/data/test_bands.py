@@ -9,6 +9,7 @@ from sar_runtime import ReadOptions
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import SarError
 from sar_train.data.input_spec import describe_input
+from sar_train.data.sample import Sample
 
 RNG = np.random.default_rng(0)
 
@@ -36,7 +37,7 @@ def bands(tmp_path):
         for number, path in enumerate(paths):
             np.save(path, make(number))
         spec, read = ChipSpec(32, bands=given), ReadOptions(**options)
-        return describe_input(spec, paths, read, may_turn=may_turn).bands
+        return describe_input(spec, Sample({"a": paths}), read, may_turn=may_turn).bands
 
     return run
 
@@ -85,4 +86,7 @@ def test_an_imported_network_gets_only_its_own_number(bands, given, stored, expe
 def test_a_fourth_band_is_opacity_only_if_it_looks_so(last, expected, tmp_path):
     pixels = np.dstack([speckle(32, 32, 3), last]).astype(np.uint8)
     tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", extrasamples=["unassalpha"])
-    assert describe_input(ChipSpec(32), [str(tmp_path / "a.tif")], ReadOptions()).bands == expected
+    assert (
+        describe_input(ChipSpec(32), Sample({"a": [str(tmp_path / "a.tif")]}), ReadOptions()).bands
+        == expected
+    )

@@ -9,6 +9,7 @@ from sar_train import RECIPES, Settings, train
 from sar_train.data.defaults import fit_defaults
 from sar_train.data.loading import class_files
 from sar_train.data.measures import measure
+from sar_train.data.sample import Sample
 
 
 def ship(rng, side, length):
@@ -31,7 +32,9 @@ def fitted(folder, **options):
     settings = Settings(**options)
     recipe = settings.applied_to(RECIPES["default"])
     spec = ChipSpec(settings.crop or 64, range_direction="unknown")
-    return fit_defaults(spec, recipe, settings, measure(class_files(folder), spec, ReadOptions()))
+    return fit_defaults(
+        spec, recipe, settings, measure(Sample(class_files(folder)), spec, ReadOptions())
+    )
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from sar_runtime import ReadOptions, Recognizer
 from sar_runtime.description import ChipSpec
 from sar_train import train
 from sar_train.data.input_spec import describe_input
+from sar_train.data.sample import Sample
 
 
 @pytest.fixture
@@ -19,7 +20,9 @@ def describe(small):
         paths = sorted(small.glob("*/*"))
         for number, path in enumerate(paths):
             change(Image.open(path), number).save(path)
-        return describe_input(ChipSpec(64), list(map(str, paths)), ReadOptions(**options))
+        return describe_input(
+            ChipSpec(64), Sample({"a": list(map(str, paths))}), ReadOptions(**options)
+        )
 
     return run
 
@@ -51,7 +54,7 @@ def test_raw_mstar_states_its_own(real_data):
     paths = [
         str(p) for p in (real_data / "formats/phoenix").iterdir() if "jp" not in p.suffix.lower()
     ]
-    spec = describe_input(ChipSpec(64), paths, ReadOptions())
+    spec = describe_input(ChipSpec(64), Sample({"a": paths}), ReadOptions())
     assert (spec.range_direction, spec.pixel_spacing) == (0, 0.202)
 
 
@@ -82,6 +85,8 @@ def test_turned_grids_count_in_the_view_where_their_shadows_agree(small, follows
             path.with_suffix(".tif"), "w", "GTiff", 96, 96, 1, "EPSG:32633", grid, "uint8"
         ) as file:
             file.write(pixels, 1)
-    spec = describe_input(ChipSpec(64), list(map(str, small.glob("*/*.tif"))), ReadOptions())
+    spec = describe_input(
+        ChipSpec(64), Sample({"a": list(map(str, small.glob("*/*.tif")))}), ReadOptions()
+    )
     assert (spec.range_direction, spec.pixel_spacing) == (0, 0.2)
     assert spec.north_up != follows_the_radar

@@ -1,17 +1,16 @@
 """Tell from the training chips how many bands a model takes."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from sar_runtime.chips import ReadOptions
 from sar_runtime.chips.layout import MAX_BANDS, Pixels, paired
-from sar_runtime.chips.readers import Raster
 from sar_runtime.chips.readers.colourmaps import levels
 from sar_runtime.errors import InvalidChipError, SarError, option
+from sar_train.data.sample import Sample
 
-Sample = Sequence[tuple[str, Raster]]
 _STRAYS = 0.2
 """Up to this share of the chips may be unlike the rest. Loading names them and leaves them out."""
 _MARKS = 0.1
@@ -22,12 +21,12 @@ _SIGNED = 0.3, 0.7
 """I and Q are each negative about half of the time."""
 
 
-def count_bands(sample: Callable[[ReadOptions], Sample], read: ReadOptions) -> int:
-    """1 unless the bands really differ. `sample` reads some chips, each after its name."""
+def count_bands(sample: Sample, read: ReadOptions) -> int:
+    """1 unless the bands really differ."""
     # C×H×W is one chip if nearly every file agrees, and else a short stack among longer ones.
     for bands in (MAX_BANDS, 1):
-        rasters = sample(read.with_bands(bands))
-        chips = {name: _bands(raster.pixels, read) for name, raster in rasters}
+        rasters = sample.read(read.with_bands(bands))
+        chips = {name: _bands(raster.pixels, read) for _, name, raster in rasters}
         differing = [chip for chip in chips.values() if _differ(chip)]
         if len(differing) <= _STRAYS * len(chips):
             return 1

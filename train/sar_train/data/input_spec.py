@@ -6,26 +6,24 @@ import statistics
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from itertools import islice
 
 import numpy as np
 
-from sar_runtime.chips import ReadOptions, fit_raster, read_rasters
+from sar_runtime.chips import ReadOptions, fit_raster
 from sar_runtime.chips.readers import Raster
 from sar_runtime.description import ChipSpec, Direction, Spacing, direction_text, spacing_text
 from sar_runtime.errors import InvalidChipError, SarError, option
 from sar_train.data.bands import count_bands
+from sar_train.data.sample import Sample
 from sar_train.data.shadows import find_shadows
 
 _log = logging.getLogger(__name__)
-_SAMPLE = 200
 _TOLD, _STATED, _SHADOWS = "as given", "from the files", "from the chips' shadows"
 _ALIKE = 0.02
 
 
 def describe_input(
-    spec: ChipSpec, paths: Sequence[str], read: ReadOptions, *, may_turn: bool = True
+    spec: ChipSpec, sample: Sample, read: ReadOptions, *, may_turn: bool = True
 ) -> ChipSpec:
     """`spec` with all that inference must know of these files. Logs what it took.
 
@@ -36,9 +34,9 @@ def describe_input(
         raise SarError(f"training sets the size, so give {option('pixel_spacing')}, not a zoom")
     bands = 1
     if not read.band and (may_turn or spec.bands > 1):
-        bands = count_bands(partial(_sample, paths), read)
+        bands = count_bands(sample, read)
     bands = bands if may_turn or bands == spec.bands else 1
-    rasters = [raster for _, raster in _sample(paths, read.with_bands(bands))]
+    rasters = [each.raster for each in sample.read(read.with_bands(bands))]
     scales = [raster.scale for raster in rasters if raster.scale]
     mirrors = [raster.mirrored for raster in rasters if raster.mirrored is not None]
     spacing, spacing_source = _spacing(read.pixel_spacing or spec.pixel_spacing, rasters)
@@ -70,18 +68,6 @@ def describe_input(
         f"pixel spacing {spacing_text(spacing) if spacing else 'unknown'} ({spacing_source})"
     )
     return replace(spec, range_direction=direction, north_up=north_up)
-
-
-def _sample(paths: Sequence[str], read: ReadOptions) -> list[tuple[str, Raster]]:
-    """Images from all over the files, each after its name."""
-    step = math.ceil(len(paths) / _SAMPLE)
-    each = math.ceil(_SAMPLE / len(paths[::step]))
-    return [
-        (path + label, raster)
-        for path in paths[::step]
-        for label, raster in islice(read_rasters(path, read), each)
-        if isinstance(raster, Raster)
-    ]
 
 
 def _spacing(told: Spacing | None, rasters: Sequence[Raster]) -> tuple[Spacing | None, str]:

@@ -1,21 +1,18 @@
 """Measure a sample of the training chips: their size, their targets and their brightness."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sar_runtime.chips import Floats, ReadOptions, fit_raster, read_rasters
+from sar_runtime.chips import Floats, ReadOptions, fit_raster
 from sar_runtime.chips.options import as_trained
-from sar_runtime.chips.readers import Raster
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError
+from sar_train.data.sample import Sample
 
-_SAMPLE = 120
 _CELL = 4
 _REACH = 256
 """Pixels from the centre, or one and a half crops if that is more."""
@@ -65,12 +62,12 @@ class Measures:
         return not alone and bool(own.std() > max(1, (self.levels - own).std()))
 
 
-def measure(files: Mapping[str, Sequence[str]], spec: ChipSpec, read: ReadOptions) -> Measures:
-    """Chips that cannot be read are passed over: loading names them."""
+def measure(sample: Sample, spec: ChipSpec, read: ReadOptions) -> Measures:
+    """Chips that cannot be fitted are passed over: loading names them."""
     reach = max(_REACH, 3 * spec.size // 2 // _CELL * _CELL)
     centre = replace(spec, size=_CENTRE, fit="crop", eight_bit=False, least_side=1)
     labels, sides, levels, grains, energy = [], [], [], [], []
-    for label, raster in _sample(files, as_trained(read, spec)):
+    for label, _, raster in sample.read(as_trained(read, spec)):
         with suppress(InvalidChipError):
             whole = raster.pixels.dtype.kind in "iu"
             margin = (
@@ -93,16 +90,6 @@ def measure(files: Mapping[str, Sequence[str]], spec: ChipSpec, read: ReadOption
         np.array(grains),
         np.reshape(energy, (-1, reach)),
     )
-
-
-def _sample(files: Mapping[str, Sequence[str]], read: ReadOptions) -> Iterator[tuple[int, Raster]]:
-    share = math.ceil(_SAMPLE / len(files))
-    for label, paths in enumerate(files.values()):
-        some = paths[:: max(1, len(paths) // share)]
-        for path in some:
-            for _, raster in islice(read_rasters(path, read), math.ceil(share / len(some))):
-                if isinstance(raster, Raster):
-                    yield label, raster
 
 
 def _grain(window: Floats) -> float:
