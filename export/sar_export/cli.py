@@ -1,5 +1,7 @@
 """The sar-export command."""
 
+import atexit
+import gc
 import shlex
 from pathlib import Path
 from typing import Any, get_args
@@ -108,6 +110,10 @@ def main(
     CHECKPOINT comes from sar-train. Or it is imported: your own state dict, safetensors or pickled
     torchvision model, with --data, --known, --loss and its pre-processing.
     """
+    # PyTorch's exporter is a million objects that stay. Searching them for garbage, now and at
+    # exit, would take a quarter of the time.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     from sar_export.exporting import ExportOptions, export
     from sar_train.checkpoint import Checkpoint, is_ours
     from sar_train.weights.reading import load_any

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from sar_calib.fit.calibrator import IMPORTED, Calibrator
@@ -25,6 +26,7 @@ from sar_runtime.model.threshold import DEFAULT_KEEP
 from sar_train.backbones import BACKBONES
 from sar_train.data.input_spec import describe_input
 from sar_train.data.loading import class_files, files_of, load_set
+from sar_train.data.sample import Sample
 from sar_train.finder.chips import ChipFiles
 from sar_train.learning import LOSSES
 from sar_train.weights.rebuilding import rebuild
@@ -81,6 +83,7 @@ def export_module(
         options.score or DEFAULT_SCORE,
         options.block,
     )
+    network.to(memory_format=torch.contiguous_format)
     target = model_output(output, options, model.description.lineage)
     marked = replace(model.description, lineage=options.mark(model.description.lineage))
     files = ChipFiles(paths, spec, origin.read, {*training.hashes}, {*held.hashes})
@@ -112,6 +115,8 @@ def export_weights(
     blocks = BACKBONES[theirs.arch].blocks(theirs.module)
     normalise = GreyLevels(mean, std, theirs.channels)
     spec = replace(spec, bands=theirs.channels)  # if the chips have as many, and else one
+    # Faster for the passes over the chips. A user's own module may not work in that layout.
+    theirs.module.to(memory_format=torch.channels_last)
     return export_module(
         theirs.module, blocks, spec, normalise, origin, output, options, theirs.arch
     )
@@ -132,7 +137,7 @@ def _chips(
     told = origin.read
     if told.range_direction is None:
         told = replace(told, range_direction=spec.range_direction)
-    spec = describe_input(spec, paths, told, may_turn=False)
+    spec = describe_input(spec, Sample(data), told, may_turn=False)
     known = files_of(classes, origin.known, None)
     training, held = (load_set(files, spec, origin.read) for files in (data, known))
     if shared := held.shared_with(training):
