@@ -17,6 +17,7 @@ from sar_train.backbones.networks import build_network
 from sar_train.cli import main
 from sar_train.data.loading import class_files, load_set
 from sar_train.teaching.material import lesson_files
+from sar_train.teaching.offsets import _judge
 from sar_train.weights.pretrained import load_pretrained
 
 RELEASED = Path(__file__).parents[2] / "released/format-1"
@@ -198,3 +199,18 @@ def test_pretrained_points_to_from_when_it_drops_classes(demo, parent, caplog):
     assert "will not know" not in caplog.text
     load_pretrained(network, demo / "model.pt", made.classes[1:])
     assert f"will not know {made.classes[0]}: to keep" in caplog.text
+
+
+@torch.no_grad()
+def test_trying_an_offset_gives_what_a_new_fit_would(lesson):
+    """The first topic stands for an earlier lesson's, and keeps its own."""
+    model, made = lesson.model.reopen(), lesson.model.description
+    first, last = model.topics
+    model = replace(model, topics=(replace(first, offset=-0.3), last))
+    readout = model.network.read(model.training.chips[-40:].roll(1, -1))
+    judge = _judge(model, 1, readout, made)
+    for offset in (-9.0, 0.4):
+        again = replace(model, topics=(model.topics[0], replace(last, offset=offset)))
+        fitted = again.calibrate(made.threshold.keep, made.threshold.confidence, block=made.block)
+        known = fitted.score(readout) >= fitted.description.threshold.value
+        assert judge({last.name: offset}).equal(known)

@@ -5,6 +5,7 @@ classes' chips do from theirs. Cross-validation says how much further.
 """
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -49,15 +50,18 @@ def cross_validate(
     tutor: Tutor, chips: ChipSet, second: Tensor, epochs: int, made: Description
 ) -> Trial:
     """`second` masks one half of the chips."""
-    judges, logits = [], []
-    for tested in (~second, second):
+
+    def test(tested: Tensor) -> tuple[_Judge, Tensor]:
+        """A student holds a copy of every old chip, and is gone before the next."""
         student, _ = tutor.teach(chips.select(~tested), epochs)
         readout = student.network.read(chips.chips[tested])
-        judges.append(_judge(student, len(tutor.parent.topics), readout, made))
-        logits.append(readout.logits)
+        return _judge(student, len(tutor.parent.topics), readout, made), readout.logits
+
+    tests = test(~second), test(second)
     order = second.long().argsort(stable=True).argsort()
     return Trial(
-        torch.cat(logits)[order], lambda offsets: torch.cat([f(offsets) for f in judges])[order]
+        torch.cat([logits for _, logits in tests])[order],
+        lambda offsets: torch.cat([judge(offsets) for judge, _ in tests])[order],
     )
 
 
@@ -144,14 +148,18 @@ def _judge(model: Calibrator, earlier: int, readout: Readout, made: Description)
     """For the chips of `readout`. The first `earlier` topics keep their offsets."""
     parts = ModelParts(model.network.head, made.block, made.evidential)
     kind, held, promise = SCORES[made.score], model.network.read(model.held.chips), made.threshold
-    reference, names = model.reference, [topic.name for topic in model.topics]
+    taught, names = model.reference.taught, [topic.name for topic in model.topics[earlier:]]
+    fixed = [0.0, *(each.offset for each in taught[:earlier])]
+    # An offset changes only `scales`, so one fit will do. In it each topic's scale differs from
+    # its neighbours', which shows whose each prototype is: 0 for the first training's.
+    marked = tuple(replace(each, offset=1 + place % 2) for place, each in enumerate(taught))
+    state = kind.fit(parts, replace(model.reference, taught=marked))
+    owners = state["scales"].unique_consecutive(return_inverse=True)[1] if "scales" in state else 0
 
     @torch.no_grad()
     def known(offsets: dict[str, float]) -> Tensor:
-        taught = list(reference.taught)
-        for place in range(earlier, len(taught)):
-            taught[place] = replace(taught[place], offset=offsets[names[place]])
-        score = kind(parts, kind.fit(parts, replace(reference, taught=tuple(taught))))
+        scales = torch.tensor([math.exp(-x) for x in (*fixed, *map(offsets.__getitem__, names))])
+        score = kind(parts, state | {"scales": scales[owners]} if kind.takes_offsets else state)
         threshold = Threshold.calibrate(score(held).tolist(), promise.keep, promise.confidence)
         mask: Tensor = is_known(score(readout), threshold.value)
         return mask

@@ -56,13 +56,20 @@ class Tutor:
     def teach(self, new: ChipSet, epochs: int) -> tuple[Calibrator, list[float]]:
         """A network that knows `new` too, with all its chips, and each epoch's mean loss."""
         parent = self.parent
-        training = _joined(parent.training, new)
+        chips, as_old, as_new = self._pools(new)
+        count = len(parent.training) + len(new)
+        training = replace(  # a view, since the old chips may fill much of the memory
+            chips,
+            windows=chips.windows[:count],
+            labels=chips.labels[:count],
+            hashes=chips.hashes[:count],
+        )
         topics = tuple(
             Topic(name, tuple(compress(new.hashes, map(name.__eq__, new.names))), self.score)
             for name in dict.fromkeys(new.names)
         )
         torch.manual_seed(self.seed)
-        network, losses = self._train(training, len(new), epochs)
+        network, losses = self._train(chips, as_old, as_new, epochs)
         seen = HashFilter(parent.also_trained_on, self.outliers.hashes if self.outliers else ())
         taught = replace(
             parent,
@@ -74,10 +81,11 @@ class Tutor:
         )
         return taught, losses
 
-    def _train(self, training: ChipSet, count: int, epochs: int) -> tuple[Network, list[float]]:
-        """The last `count` chips are the new ones."""
+    def _train(
+        self, chips: ChipSet, old: Tensor, new: Tensor, epochs: int
+    ) -> tuple[Network, list[float]]:
+        """On what `_pools` gives."""
         parent, device, bf16 = self.parent, self.worker.device, self.worker.bf16
-        chips, old, new = self._pools(training, count)
         first = parent.reference.readout
         more = parent.network.read(chips.chips[len(parent.training) :])
         features = torch.cat([first.feature, more.feature])
@@ -115,14 +123,16 @@ class Tutor:
         network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
         return network.eval(), losses
 
-    def _pools(self, training: ChipSet, count: int) -> tuple[ChipSet, Tensor, Tensor]:
-        """With the taught chips' mirror images, and each chip's weight as an old and a new one."""
+    def _pools(self, lesson: ChipSet) -> tuple[ChipSet, Tensor, Tensor]:
+        """Old chips, new ones and all taught ones' mirror images, with weights as old and new."""
+        first = self.parent.training
         earlier = {digest for topic in self.parent.topics for digest in topic.hashes}
-        new = torch.arange(len(training)) >= len(training) - count
-        taught = new | torch.tensor([digest in earlier for digest in training.hashes])
-        images = training.select(taught)
+        taught = torch.tensor([digest in earlier for digest in first.hashes])
+        images = _joined(first.select(taught), lesson)
         flipped = with_mirror_images(images.windows, self.parent.spec)[len(images) :]
-        chips = _joined(training, replace(images, windows=flipped))
+        chips = _joined(first, lesson, replace(images, windows=flipped))
+        new = torch.arange(len(first) + len(lesson)) >= len(first)
+        taught = new | pad(taught, (0, len(lesson)))
         new, taught = (torch.cat([mask, mask[taught]]) for mask in (new, taught))
 
         def weights(pool: Tensor) -> Tensor:
@@ -186,8 +196,9 @@ def _widened(
     return network
 
 
-def _joined(first: ChipSet, second: ChipSet) -> ChipSet:
-    """With the classes of `second`, which begin with those of `first`."""
-    windows = torch.cat([first.windows, second.windows])
-    labels = torch.cat([first.labels, second.labels])
-    return ChipSet(windows, first.margin, labels, second.classes, first.hashes + second.hashes)
+def _joined(*sets: ChipSet) -> ChipSet:
+    """With the classes of the last, which begin with those of the others."""
+    windows = torch.cat([each.windows for each in sets])
+    labels = torch.cat([each.labels for each in sets])
+    hashes = tuple(digest for each in sets for digest in each.hashes)
+    return ChipSet(windows, sets[0].margin, labels, sets[-1].classes, hashes)
