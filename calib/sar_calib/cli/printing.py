@@ -26,13 +26,22 @@ def show(table: tables.Table) -> None:
 
 
 def finish(
-    skipped: SkipCount, warnings: Sequence[str], invalid: Sequence[Invalid], kind: str = "chips"
+    skipped: SkipCount,
+    warnings: Sequence[str],
+    invalid: Sequence[Invalid],
+    kind: str = "chips",
+    fate: str = "counted in none of the figures",
+    last: Sequence[str] = (),
 ) -> None:
+    """`fate` is what became of the invalid ones, and `last` are the closing lines."""
     for warning in warnings:
         say(f"warning: {warning}")
     skipped.report()
     for chip in invalid[:_INVALID_SHOWN]:
         say(f"invalid: {chip.path}: {chip.error}")
     if invalid:
-        say(f"invalid {kind}, counted in none of the figures: {len(invalid)}")
+        say(f"invalid {kind}, {fate}: {len(invalid):,}")
+    for line in last:
+        say(line)
+    if invalid:
         sys.exit(1)

@@ -1,6 +1,5 @@
 """`sar-calib review`."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,22 +7,21 @@ from typing import Any
 import click
 
 from sar_calib import reviewing
+from sar_calib.cli.options import MODEL, PATH
+from sar_calib.cli.printing import echo, finish
 from sar_runtime.chips import SkipCount
-from sar_runtime.cli.console import print_table, say
+from sar_runtime.cli.console import print_table
 from sar_runtime.cli.options import backend_options, read_options
-from sar_runtime.text import printable
-
-_INVALID_SHOWN = 10
 
 
 @click.command()
-@click.argument("model", type=click.Path(path_type=Path))
+@MODEL
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...", type=click.Path())
 @click.option(
     "-o",
     "--output",
     required=True,
-    type=click.Path(path_type=Path),
+    type=PATH,
     metavar="DIR",
     help="A folder for the page and the groups: new, empty or an earlier review's.",
 )
@@ -43,22 +41,15 @@ def review(model: Path, inputs: Sequence[str], output: Path, **rest: Any) -> Non
     skipped = SkipCount()
     result = reviewing.review(model, inputs, output, skipped=skipped, **rest)
     for sentence in result.sentences:
-        click.echo(printable(sentence))
+        echo(sentence)
     rows = [
         [each.folder.name, f"{len(each.chips):,}", each.nearest[0][0], each.reasons[0][0]]
         for each in result.groups
     ]
     if rows:
         print_table(["folder", "chips", "mostly nearest to", "main reason"], rows)
-    for warning in result.warnings:
-        say(f"warning: {warning}")
-    skipped.report()
-    for chip in result.invalid[:_INVALID_SHOWN]:
-        say(f"invalid: {chip.path}: {chip.error}")
-    if result.invalid:
-        say(f"invalid chips, listed on the page: {len(result.invalid):,}")
-    say(f"wrote {result.page}")
+    last = [f"wrote {result.page}"]
     if result.groups or result.kept:
-        say(f"next: rename a group's folder to its class, then run {next_step(output, model.name)}")
-    if result.invalid:
-        sys.exit(1)
+        step = next_step(output, model.name)
+        last.append(f"next: rename a group's folder to its class, then run {step}")
+    finish(skipped, result.warnings, result.invalid, fate="listed on the page", last=last)

@@ -9,7 +9,7 @@ from sar_calib.evaluation import Evaluation, tables
 from sar_calib.evaluation.scenes import SceneEvaluation
 from sar_calib.evaluation.scenes import tables as scene_tables
 from sar_calib.evaluation.side_by_side import comparison_table, comparison_warnings
-from sar_calib.report import charts
+from sar_calib.report import charts, many_classes
 from sar_calib.report.mistakes import worst_mistakes
 from sar_calib.report.scene_mistakes import worst_in_scenes
 from sar_calib.sets.folders import relative
@@ -22,9 +22,11 @@ _Parts = _Part | Sequence[_Part]
 
 
 def templates(package: str) -> jinja2.Environment:
-    """Those in a package's folder, in which a user's names stay text."""
+    """Those in a package's folder and then those here, in which a user's names stay text."""
     return jinja2.Environment(
-        loader=jinja2.PackageLoader(package, ""),
+        loader=jinja2.ChoiceLoader(
+            [jinja2.PackageLoader(each, "") for each in (package, __name__)]
+        ),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -66,9 +68,16 @@ def _chips(environment: jinja2.Environment, evaluation: Evaluation) -> str:
         roc=charts.roc(evaluation) if evaluation.unknown else None,
         reliability=charts.reliability(evaluation),
         history=charts.history(losses) if (losses := evaluation.description.losses) else None,
-        candidate_table=tables.candidate_table(evaluation),
+        candidate_tables=many_classes.weakest_first(
+            tables.candidate_table(evaluation),
+            (rates.coverage.value for rates in evaluation.candidates_by_class.values()),
+        ),
+        confusions=many_classes.confusions(evaluation),
         balance=tables.balance_sentence(evaluation),
-        known_table=tables.known_table(evaluation),
+        known_tables=many_classes.weakest_first(
+            tables.known_table(evaluation),
+            (min(rates.accuracy.value, rates.kept.value) for rates in evaluation.classes.values()),
+        ),
         unknown_table=tables.unknown_table(evaluation),
         score_tables=tables.score_tables(evaluation),
         invalid=[

@@ -88,5 +88,5 @@ def thumbnail(pixels: Floats) -> str:
     grey = (root / (np.quantile(root, 0.998) or 1)).clip(0, 1) * 255
     image, content = Image.fromarray(grey.astype(np.uint8)), io.BytesIO()
     image.thumbnail(_THUMBNAIL)
-    image.save(content, "png")
+    image.save(content, "png", compress_level=1)  # speckle hardly compresses
     return f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -14,7 +14,7 @@ import msgspec
 from sar_runtime.chips import is_litter
 from sar_runtime.errors import SarError
 from sar_runtime.writing.atomic import write_atomically
-from sar_runtime.writing.chip_folder import make_folder
+from sar_runtime.writing.chip_folder import make_folder, require_outside
 from sar_runtime.writing.outputs import FileKind, Output, starts_with
 
 PAGE = "index.html"
@@ -35,10 +35,8 @@ class ReviewFolder:
 
     def __init__(self, path: Path, inputs: Iterable[str | os.PathLike[str]], files: Iterable[str]):
         self.path = path
-        real = Path(os.path.realpath(path))
-        for source in inputs:
-            if real.is_relative_to(os.path.realpath(source)):
-                raise SarError(f"chips in {path} would be reviewed too: keep them outside {source}")
+        require_outside(path, inputs, "reviewed")
+        real = os.path.realpath(path)
         for file in files:
             if os.path.realpath(file).startswith(f"{real}{os.sep}"):
                 raise SarError(f"the output {path} holds the input {file}: name another output")

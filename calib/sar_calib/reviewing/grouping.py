@@ -20,6 +20,8 @@ MOST_GROUPS = 99
 SAMPLE = 2500
 """So many are grouped, at a cost that grows with their square. The rest join their nearest."""
 _DIMENSIONS, _ROUNDS, _BLOCK = 256, 5, 1024
+_WALKS = 64
+"""So many are taken together, which stay in the processor's cache."""
 _LARGE = 200
 """A group of so many chips is grouped once more."""
 _APART = 0.8
@@ -94,10 +96,14 @@ def _walk_distances(points: Floats, steps: int) -> Floats:
     starts = np.arange(size).repeat(near.shape[1])
     links = sparse.csr_matrix((np.ones(near.size, np.float32), (starts, near.ravel())), (size,) * 2)
     links += links.T
-    step = sparse.diags(1 / np.asarray(links.sum(1)).ravel()) @ links
+    moves = sparse.diags(1 / np.asarray(links.sum(1)).ravel()) @ links
+    step = (sparse.identity(size, np.float32, "csr") + moves) / 2
     reached = np.eye(size, dtype=np.float32)
-    for _ in range(steps):
-        reached = (reached + step @ reached) / 2
+    for start in range(0, size, _WALKS):
+        some = reached[:, start : start + _WALKS]
+        for _ in range(steps):
+            some = step @ some
+        reached[:, start : start + _WALKS] = some
     reached = unit(reached)
     distances: Floats = squareform((1 - reached @ reached.T).clip(0), checks=False)
     return distances

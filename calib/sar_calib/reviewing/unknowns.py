@@ -8,11 +8,10 @@ import numpy as np
 
 from sar_calib.reviewing.likeness import Likeness
 from sar_calib.reviewing.reasons import Reasons
-from sar_calib.sets.scoring import Invalid
-from sar_runtime.chips import Floats, Skipped, find_files, load_chips
+from sar_calib.sets.scoring import Invalid, valid_chips
+from sar_runtime.chips import Floats, Skipped, find_files
 from sar_runtime.chips.hashes import chip_hash
-from sar_runtime.errors import InvalidChipError, SarError
-from sar_runtime.progress import track
+from sar_runtime.errors import SarError
 from sar_runtime.recognizer import NO_ANSWER, Recognizer, rows_of
 
 
@@ -59,17 +58,9 @@ def judge(recognizer: Recognizer, files: Sequence[str], settled: Container[str] 
     description, judged = recognizer.description, Judged()
     reasons, likeness = Reasons(description), Likeness(recognizer)
 
-    def load() -> Iterator[tuple[str, str, Floats]]:
-        for file in track("judging", files):
-            for name, pixels in load_chips(file, description.chip, recognizer.options):
-                if isinstance(pixels, InvalidChipError):
-                    judged.invalid.append(Invalid(name, str(pixels)))
-                else:
-                    yield name, file, pixels
-
     def rejected() -> Iterator[tuple[Unknown, Floats]]:
         seen = set()
-        for batch in recognizer.batches(load()):
+        for batch in recognizer.batches(valid_chips(recognizer, "judging", files, judged.invalid)):
             names = list(dict.fromkeys([*recognizer.deciding, *reasons.outputs]))
             got = dict(
                 zip(names, recognizer.fetch([chip for *_, chip in batch], names), strict=True)

@@ -111,6 +111,18 @@ def run_sets(
         return [_run(recognizer, each, names, met) for each in sets]
 
 
+def valid_chips(
+    recognizer: Recognizer, title: str, files: Sequence[str], invalid: list[Invalid]
+) -> Iterator[tuple[str, str, Floats]]:
+    """Each chip's name, file and fitted pixels. The others are added to `invalid`."""
+    for file in track(title, files):
+        for name, pixels in load_chips(file, recognizer.description.chip, recognizer.options):
+            if isinstance(pixels, InvalidChipError):
+                invalid.append(Invalid(name, str(pixels)))
+            else:
+                yield name, file, pixels
+
+
 def _run(
     recognizer: Recognizer, files: FileSet, names: list[str], met: Mapping[str, HashFilter]
 ) -> ScoredSet:
@@ -118,17 +130,14 @@ def _run(
     used: Counter[str] = Counter()
 
     def load() -> Iterator[tuple[Chip, Floats]]:
-        labelled = [(label, file) for label, paths in files.files.items() for file in paths]
-        for label, file in track(files.name, labelled):
-            for name, pixels in load_chips(file, recognizer.description.chip, recognizer.options):
-                if isinstance(pixels, InvalidChipError):
-                    invalid.append(Invalid(name, str(pixels)))
-                    continue
-                digest = chip_hash(pixels)
-                if use := next((use for use, hashes in met.items() if digest in hashes), None):
-                    used[use] += 1
-                else:
-                    yield Chip(name, file, label, digest, float(pixels.mean(dtype=float))), pixels
+        labels = {file: label for label, paths in files.files.items() for file in paths}
+        for name, file, pixels in valid_chips(recognizer, files.name, list(labels), invalid):
+            digest = chip_hash(pixels)
+            if use := next((use for use, hashes in met.items() if digest in hashes), None):
+                used[use] += 1
+            else:
+                brightness = float(pixels.mean(dtype=float))
+                yield Chip(name, file, labels[file], digest, brightness), pixels
 
     def run(batch: list[tuple[Chip, Floats]]) -> tuple[Sequence[Chip], list[Floats]]:
         seen, pixels = zip(*batch, strict=True)

@@ -37,9 +37,7 @@ class ChipFolder:
         inputs: Iterable[str | os.PathLike[str]] = (),
     ) -> None:
         self.path, self._spec = Path(path), spec
-        for source in inputs:
-            if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(source)):
-                raise SarError(f"chips in {path} would be scanned too: keep them outside {source}")
+        require_outside(path, inputs, "scanned")
         self._there: dict[str, Path] = {}
         for folder, _, names in os.walk(path):
             for name in names:
@@ -70,6 +68,16 @@ class ChipFolder:
         elif file.read_bytes() != content:
             raise SarError(f"{file} was changed after it was saved: move it away")
         target.chip_file = str(file)
+
+
+def require_outside(
+    path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]], done: str
+) -> None:
+    """Refuse a folder for chips that the next run would take for input, and have `done` to them."""
+    real = Path(os.path.realpath(path))
+    for source in inputs:
+        if real.is_relative_to(os.path.realpath(source)):
+            raise SarError(f"chips in {path} would be {done} too: keep them outside {source}")
 
 
 def fitted_file(chip: Floats, spec: ChipSpec) -> bytes:

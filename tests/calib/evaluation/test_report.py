@@ -93,3 +93,17 @@ def test_one_known_chip_that_has_since_gone_still_gives_a_page(make_model, put, 
 def test_the_output_is_checked_before_any_chip(calib, make_model, report, cause):
     done = calib("evaluate", make_model(), "--known", "nowhere", "--report", report, code=2)
     assert cause in done.stderr
+
+
+def test_many_classes_show_the_weakest_and_their_confusions(make_model, put, tmp_path, read_page):
+    classes = tuple(f"c{number}" for number in range(250))
+    for number, name in enumerate(classes):
+        put(f"known/{name}", [150], best=number)
+    put("known/c200", [150] * 3, best=7)
+    put("known/c100", [150], best=9)
+    html = render_report(evaluate(make_model(classes=classes), tmp_path / "known"), "model")
+    assert len(html) < 400_000
+    text = " ".join(read_page(html).text.split())
+    assert text.count("the 20 weakest classes") == text.count("All 250 classes") == 2
+    assert text.index("c200") < text.index("c100") < text.index("c0")
+    assert "c200 c7 3 75% c100 c9 1 50%" in text.partition("Commonest confusions: 2 of 2")[2]

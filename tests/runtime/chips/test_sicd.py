@@ -121,3 +121,10 @@ def test_windows_cross_segments(path):
         window = image.read(slice(30, 55), slice(7, 20))
     assert np.array_equal(window.pixels, values.view(">c8")[30:55, 7:20, 0])
     assert window.spacing == (0.5, 0.6)
+
+
+def test_compressed_pixels_are_named(path, one):
+    write(path, bytes(1000), "RE16I_IM16I")
+    path.write_bytes(path.read_bytes().replace(b"NC", b"NM"))
+    with pytest.raises(InvalidChipError, match="compressed or masked"):
+        one(path)

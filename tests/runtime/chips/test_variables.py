@@ -1,8 +1,10 @@
+import io
 import sys
 
 import numpy as np
 import pytest
 
+from sar_runtime.chips import ReadOptions
 from sar_runtime.errors import InvalidChipError
 
 h5py = pytest.importorskip("h5py")
@@ -155,3 +157,28 @@ def test_the_missing_extra_is_named(save, module, extra, path, chip, raster, mon
         monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(InvalidChipError, match=f"'{extra}' extra"):
         raster(path)
+
+
+def test_a_chunked_stack_is_unpacked_once(path):
+    """Each chunk spans 150 chips, and a row of them is more than HDF5's cache holds."""
+    from sar_runtime.chips.readers.hdf5 import read
+
+    stack = np.random.default_rng(0).integers(1, 99, (200, 128, 128)).astype("f4")
+    stack[160, 60, 60] = -1
+    with h5py.File(path, "w") as root:
+        root.create_dataset("x", data=stack, chunks=(150, 8, 8), compression="lzf")
+        root["x"].attrs.update(scale_factor=2, _FillValue=-1)
+
+    class Counted(io.BytesIO):
+        taken = 0
+
+        def readinto(self, buffer):
+            self.taken += len(buffer)
+            assert self.taken < 2 * path.stat().st_size
+            return super().readinto(buffer)
+
+    file = Counted(path.read_bytes())
+    chips = np.ma.stack([raster.pixels for _, raster in read(file, ReadOptions())])
+    assert file.taken > path.stat().st_size / 2
+    assert np.array_equal(chips.data, 2 * stack)
+    assert np.array_equal(chips.mask, stack == -1)

@@ -66,7 +66,9 @@ def _parts(dataset: Any) -> Iterator[Pixels]:
     _check_inside(dataset)
     chip_bytes, conventions = dataset.nbytes // len(dataset), _conventions(dataset)
     depth = dataset.chunks[0] if dataset.chunks else 1
-    step = max(1, min(depth * max(1, _LEAST_SLAB // (depth * chip_bytes)), _MOST_SLAB // chip_bytes))
+    step = max(
+        1, min(depth * max(1, _LEAST_SLAB // (depth * chip_bytes)), _MOST_SLAB // chip_bytes)
+    )
     for start in range(0, len(dataset), step):
         # A view would keep its whole slab alive.
         yield from (_values(chip.copy(), *conventions) for chip in dataset[start : start + step])
