@@ -50,12 +50,21 @@ def _run(model: str, stack: str) -> Iterable[Any]:
     return Recognizer(model).run(np.load(stack), ["alpha", "feature_map"])["alpha"]
 
 
+def _looks(model: str, stack: str, each: int | None = None) -> Iterable[Any]:
+    recognizer, chips = Recognizer(model), np.load(stack)
+    for target in np.split(chips, len(chips) // each if each else 1):
+        result = recognizer.predict_looks(target)
+        yield from [result] * result.looks
+
+
 CALLERS: dict[str, Callable[[str, str], Iterable[Any]]] = {
     "round trips": _round_trips,
     "watch": _watch,
     "predict": _predict,
     "predict_batch": lambda model, stack: Recognizer(model).predict_batch(np.load(stack)),
     "predict_files": lambda model, folder: Recognizer(model).predict_files(folder),
+    "targets": lambda model, stack: _looks(model, stack, 4),
+    "looks": _looks,
     "run": _run,
 }
 

@@ -43,6 +43,7 @@ def histogram(evaluation: Evaluation) -> str:
         shares = np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / len(values)
         axes.stairs(shares, edges, color=colour, fill=True, alpha=0.25)
         axes.stairs(shares, edges, color=colour, linewidth=1.2)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))  # flat ones have ticks under 1% apart
     axes.axvline(threshold, color=_INK, linestyle="--", linewidth=1.2)
     axes.text(threshold, 1.02, "threshold", transform=axes.get_xaxis_transform(), ha="center")
     return _address(figure)

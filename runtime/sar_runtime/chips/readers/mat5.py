@@ -57,5 +57,6 @@ def _load(file: BinaryIO, index: int, name: str) -> Pixels:
         if kind & 0xFFFF not in _ELEMENTS or at > len(array):
             raise ValueError("an element has no valid type or length")
         at += -at % 8
-    pixels: Pixels = loadmat(io.BytesIO(header + array))[name]
+    array = header + array  # under one name, so that a large stack is not held a third time
+    pixels: Pixels = loadmat(io.BytesIO(array))[name]
     return pixels
