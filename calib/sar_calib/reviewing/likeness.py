@@ -31,11 +31,11 @@ class Likeness:
 
     def of(self, chips: Sequence[Floats]) -> Floats:
         """N×D, for one batch of fitted chips."""
-        pixels = np.array(chips)
-        pixels = pixels.reshape(*pixels.shape[:-2], -1)
-        each = []
+        pixels = np.array(chips).reshape(len(chips), self._recognizer.description.chip.bands, -1)
+        # Not `fetch`, which leaves a core to reading: here the graph has far more to do.
+        backend, each = self._recognizer.backend, []
         for view in self._views:
-            (found,) = self._recognizer.fetch(list(np.take(pixels, view, -1)), [self._output])
+            (found,) = backend.run(np.take(pixels, view, -1), [self._output])
             each.append(unit(found.reshape(*found.shape[:2], -1).mean(2)))
         mean: Floats = np.mean(each, 0)
         return mean
