@@ -97,7 +97,7 @@ def run_sets(
     calibrating: bool = False,
     **settings: Any,
 ) -> list[ScoredSet]:
-    """`summary` and these outputs for each set. Only two batches of chips are in memory at a time.
+    """`summary` and these outputs for each set. Only a few hundred chips are in memory at a time.
 
     Chips that trained the model are left out. So are those that set its threshold, unless the
     answers are for `calibrating` it again. `settings` go to `Recognizer`. A set with no chip left

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from sar_calib.evaluation import evaluate
 from sar_calib.sets.folders import unknown_sets
-from sar_calib.sets.scoring import run_sets
+from sar_calib.sets.scoring import _run, open_recognizer, run_sets
 from sar_runtime.chips import find_files
 from sar_runtime.model.file import ModelFile
 from sar_runtime.recognizer import Recognizer
@@ -118,15 +118,17 @@ def test_unusable_folders_get_one_line(calib, sets, put, arguments, cause):
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
 
 
-def test_memory_does_not_grow_with_the_pixels(model, demo):
+def test_memory_does_not_grow_with_the_pixels(model, demo, monkeypatch):
+    monkeypatch.setattr("sar_runtime.recognizer._AHEAD", 64)  # the usual would hold half the demo
     file = ModelFile.open(model)
     sets = unknown_sets([demo / "chips"])
     del sets[0].files["scenes"]
-    run_sets(file, unknown_sets([demo / "chips/unknown"]))  # imports what reading needs
-    tracemalloc.start()
-    (answers,) = run_sets(file, sets)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    with open_recognizer(file, None, {}) as recognizer:
+        _run(recognizer, sets[0], ["summary"], {})  # imports, and opens the back ends
+        tracemalloc.start()
+        answers = _run(recognizer, sets[0], ["summary"], {})
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
     assert peak < len(answers.chips) * file.description.chip.size**2 * 4 / 2
 
 
