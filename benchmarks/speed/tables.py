@@ -82,8 +82,8 @@ def _in_memory(records: Records) -> Iterator[Row]:
         )[:1]
 
     peers = medians | {"A": medians[best("A")[0]]}
-    for name, target_c in ((DEFAULT, 3), *((name, 4) for name in best("default int8"))):
-        for peer, target in (("A", 50), ("B", 10), ("C", target_c)):
+    for name in (DEFAULT, *best("default int8")):
+        for peer, target in (("A", 100), ("B", 30), ("C", 6)):
             yield _faster(f"one chip, {name}, against {peer}", medians[name], peers[peer], target)
         p99 = records[name].quantile("one", 0.99)
         ratio = p99 / medians[name]
@@ -93,12 +93,15 @@ def _in_memory(records: Records) -> Iterator[Row]:
     python = medians[DEFAULT] - records[DEFAULT].quantile("graph")
     yield "Python around the graph", _time(python), "", "", "≤ 25 µs", _met(python <= 25e-6)
     ours, theirs = (records[name].quantile("batch") / BATCH for name in (DEFAULT, "B"))
-    yield _faster(f"a chip in a batch of {BATCH}, against B", ours, theirs, 15)
+    yield _faster(f"a chip in a batch of {BATCH}, against B", ours, theirs, 40)
 
 
 def _whole(costs: Mapping[str, Cost]) -> Iterator[Row]:
-    for job, label in (("folder", "folder to JSON lines, against B"), ("start", "start to answer")):
-        yield _faster(label, costs[job].seconds, costs[f"peer {job}"].seconds, 10)
+    for job, label, target in (
+        ("folder", "folder to JSON lines, against B", 20),
+        ("start", "start to answer", 10),
+    ):
+        yield _faster(label, costs[job].seconds, costs[f"peer {job}"].seconds, target)
     for job, label in (("start", "one chip"), ("folder", "the folder")):
         ours, theirs = costs[job].megabytes, costs[f"peer {job}"].megabytes
         sizes = f"{ours:.0f} MB", f"{theirs:.0f} MB", f"{theirs / ours:.1f}×"

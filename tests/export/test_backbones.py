@@ -20,6 +20,7 @@ from sar_train.simulator import probe_chips
 
 # The number of blocks, and the name of one that the FeatureNorm paper selected.
 BLOCKS = {
+    "slim": (6, "6"),
     "compact": (7, "7"),
     "resnet18": (8, "4.1"),
     "cifar_resnet18": (8, "4.1"),
@@ -33,7 +34,7 @@ BLOCKS = {
     "wrn_28_10": (12, "3.3"),
     "preact_resnet18": (8, "4.1"),
 }
-QUICK = ("compact", "resnet18")
+QUICK = ("slim", "resnet18")
 
 
 @pytest.mark.parametrize(

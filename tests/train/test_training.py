@@ -111,13 +111,15 @@ def test_own_outliers_lose_their_evidence(small, tmp_path):
     assert after < before / 2
 
 
-def test_pretrained_weights_fill_all_but_the_last_layer(small, tmp_path):
-    donor = build_network("compact", 1000, QUICK.spec(RECIPES["default"])).backbone
+@pytest.mark.parametrize("arch", ["slim", "compact"])
+def test_pretrained_weights_fill_all_but_the_last_layer(small, tmp_path, arch):
+    donor = build_network(arch, 1000, QUICK.spec(RECIPES["default"])).backbone
     torch.save({"state_dict": donor.state_dict()}, tmp_path / "donor.pt")
     settings = replace(QUICK, epochs=1, pretrained=tmp_path / "donor.pt")
     still = replace(RECIPES["default"], rate=0.0)
-    backbone = train(small, tmp_path / "model.pt", settings, still).network.backbone
-    assert backbone.blocks[3][0].weight.equal(donor.blocks[3][0].weight)
+    made = train(small, tmp_path / "model.pt", settings, still)
+    assert made.description.arch == arch
+    assert made.network.backbone.blocks[2][0].weight.equal(donor.blocks[2][0].weight)
     with pytest.raises(ModelError, match=r"does not fit this backbone: it lacks conv1\.weight"):
         train(small, tmp_path / "model.pt", replace(settings, arch="resnet18"))
 

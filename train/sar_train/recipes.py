@@ -47,6 +47,8 @@ class Recipe:
     """Of the loss that tells training chips apart, which keeps the detail that distances need."""
     loss: str = "umse"
     score: str = "combined"
+    other_archs: tuple[str, ...] = ()
+    """Backbones that pretrained weights may have in place of `arch`, unless the user names one."""
     by_arch: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """The fields that change when the user names one of these backbones."""
 
@@ -78,6 +80,7 @@ RECIPES = {
         augment="fitted",
         outliers=0.25,
         instance_weight=0.1,
+        other_archs=("compact",),
     ),
     "paper": Recipe(
         arch="resnet18",

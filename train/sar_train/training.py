@@ -38,7 +38,7 @@ from sar_train.learning.loop import fit
 from sar_train.learning.objective import Objective
 from sar_train.learning.workers import start_worker
 from sar_train.recipes import RECIPES, Recipe, Settings
-from sar_train.weights.pretrained import load_pretrained
+from sar_train.weights.pretrained import build_pretrained
 
 _log = logging.getLogger(__name__)
 DEFAULT_OUTPUT = Path("model.pt")
@@ -74,8 +74,12 @@ def train(
     spec = describe_input(settings.spec(recipe), paths, settings.read)
     spec, recipe = fit_defaults(spec, recipe, settings, measure(files, spec, settings.read))
     torch.manual_seed(settings.seed)
-    network = build_network(recipe.arch, len(files), spec)
-    parent = load_pretrained(network, settings.pretrained, files) if settings.pretrained else None
+    if settings.pretrained:
+        archs = recipe.arch, *(() if settings.arch else recipe.other_archs)
+        arch, network, parent = build_pretrained(archs, spec, settings.pretrained, files)
+        recipe = replace(recipe, arch=arch)
+    else:
+        network, parent = build_network(recipe.arch, len(files), spec), None
     if recipe.revive and loss.evidential:
         torch.nn.init.ones_(network.head.bias)
 

@@ -316,7 +316,7 @@ def test_a_pretrained_one_channel_stem_gives_the_same_features(file, left_out, e
 
 
 def test_our_own_checkpoint_is_handed_back(demo):
-    network = build_network("compact", 2, ChipSpec(64))
+    network = build_network("slim", 2, ChipSpec(64))
     loaded = load_pretrained(network, demo / "model.pt")
     assert loaded.provenance == Checkpoint.load(demo / "model.pt").provenance
     assert network.backbone.blocks[0][0].weight.equal(loaded.network.backbone.blocks[0][0].weight)

@@ -1,7 +1,7 @@
 """Start a network from a file's weights."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import torch
@@ -9,13 +9,33 @@ from torch import Tensor
 
 from sar_calib.fit.network import Network
 from sar_calib.fit.normalise import GreyLevels
+from sar_runtime.description import ChipSpec
 from sar_runtime.errors import ModelError, option
+from sar_train.backbones.networks import build_network
 from sar_train.checkpoint import Checkpoint, is_ours
 from sar_train.weights.finding import find_network
 from sar_train.weights.matching import MisfitError, ends, match, say_left_out
 from sar_train.weights.reading import load_any
 
 _log = logging.getLogger(__name__)
+
+
+class _OtherBackboneError(ModelError):
+    pass
+
+
+def build_pretrained(
+    archs: Sequence[str], spec: ChipSpec, path: Path, classes: Collection[str]
+) -> tuple[str, Network, Checkpoint | None]:
+    """The first of these backbones that the file fits, with what `load_pretrained` returns."""
+    misfits = []
+    for arch in archs:
+        network = build_network(arch, len(classes), spec)
+        try:
+            return arch, network, load_pretrained(network, path, classes)
+        except _OtherBackboneError as misfit:
+            misfits.append(misfit)
+    raise misfits[0]
 
 
 def load_pretrained(
@@ -31,7 +51,7 @@ def load_pretrained(
     try:
         matched = match(network.backbone, found, path)
     except MisfitError as misfit:
-        raise ModelError(f"{path} does not fit this backbone: {misfit}") from None
+        raise _OtherBackboneError(f"{path} does not fit this backbone: {misfit}") from None
     stem = f"{ends(network.backbone)[0]}.weight"
     weights = matched.body | network.head.state_dict(prefix=f"{network.head_path}.")
     channels = network.backbone.get_parameter(stem).shape[1]
