@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from sar_calib.evaluation import evaluate
 from sar_calib.sets.folders import unknown_sets
-from sar_calib.sets.scoring import _run, open_recognizer, run_sets
+from sar_calib.sets.scoring import _run, open_recognizer
 from sar_runtime.chips import find_files
 from sar_runtime.model.file import ModelFile
 from sar_runtime.recognizer import Recognizer
