@@ -20,6 +20,8 @@ from sar_runtime.model.runnable import Runnable
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
 VERSION = f"onnxruntime {onnxruntime.__version__}"
 _FATAL = 4
+_GRAPHS = 4
+"""The most that `cpu` keeps open beside the usual one."""
 
 
 def cuda_defaults(model: Runnable) -> dict[str, str]:
@@ -99,32 +101,31 @@ class _Session(Backend):
 
 
 class Cpu(_Session):
-    """Decides with a pruned graph. The whole one opens when another output is first fetched."""
+    """Each set of outputs gets a pruned graph. All but the usual one open when first fetched."""
 
     concurrent = True
-    _whole: Any = None
 
     def __init__(
         self, model: Runnable, settings: BackendSettings, exact: bool | None = None
     ) -> None:
         settings.only_options()
         options = session_options(settings, _saturates(model) if exact is None else exact)
-        self._open = functools.partial(open_session, options=options, provider=CPU, chain={CPU: {}})
-        self._content, self._usual = model.content, frozenset(model.probed)
-        session = self._open(pruned(model.content, self._usual))
-        super().__init__(model, session, f"CPU, {settings.threads_text}, {VERSION}")
+
+        def open_for(outputs: frozenset[str]) -> Any:
+            return open_session(pruned(model.content, outputs), options, CPU, {CPU: {}})
+
+        self._usual, self._others = frozenset(model.probed), functools.lru_cache(_GRAPHS)(open_for)
+        super().__init__(model, open_for(self._usual), f"CPU, {settings.threads_text}, {VERSION}")
 
     def _session_for(self, outputs: Sequence[str]) -> Any:
         if self._usual.issuperset(outputs):
             return self._session
         with self._lock:
             self._require_open()
-            self._whole = self._whole or self._open(self._content)
-            return self._whole
+            return self._others(frozenset(outputs))
 
     def _release(self) -> None:
-        del self._session
-        self._whole = None
+        del self._session, self._others
 
 
 def _saturates(model: Runnable) -> bool:

@@ -57,3 +57,12 @@ def test_a_chip_is_known_exactly_when_its_p_value_is_above_the_promised_rate(sco
     threshold = Threshold.calibrate(scores)
     assert 0 < threshold.p_value(score) <= 1
     assert (score >= threshold.value) == (threshold.p_value(score) > 0.05)
+
+
+@pytest.mark.parametrize(("count", "confidence"), [(60, None), (274, None), (274, 0.9)])
+def test_the_stated_luck_holds_nine_times_in_ten(count, confidence):
+    low, high = Threshold.calibrate(range(count), 0.95, confidence).likely
+    sets = np.random.default_rng(0).random((2000, count))
+    kept = np.array([1 - Threshold.calibrate(each, 0.95, confidence).value for each in sets])
+    assert np.mean(kept < low) == pytest.approx(0.05, abs=0.02)
+    assert np.mean(kept > high) == pytest.approx(0.05, abs=0.025)

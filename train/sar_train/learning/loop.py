@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,6 +32,20 @@ def epoch_indices(labels: Tensor, recipe: Recipe) -> Tensor:
     return indices.repeat_interleave(
         (sizes.double().quantile(0.5) / 3 / sizes).ceil().long()[labels]
     )
+
+
+def descend(
+    losses: Iterable[Tensor], steps: int, optimisers: Optimisers, epoch: int, epochs: int
+) -> float:
+    """One epoch, counted from 1, and its mean loss. Each loss is made after the step before it."""
+    seen = []
+    for step, loss in enumerate(losses):
+        seen.append(loss.detach())  # read once an epoch, as each reading waits for the device
+        loss.backward()
+        optimisers.step((epoch - 1 + step / steps) / epochs)
+    if not math.isfinite(mean := torch.stack(seen).mean().item()):
+        raise CheckError(f"the loss turned {mean} in epoch {epoch}, so training stopped")
+    return mean
 
 
 def fit(
@@ -87,15 +101,8 @@ def fit(
             int(np.random.default_rng([seed, epoch, worker.rank + 1]).integers(2**63))
         )
         own = indices[order].view(steps, worker.count, -1)[:, worker.rank].to(worker.device)
-        total = torch.zeros((), device=worker.device)
-        for step, picks in enumerate(own):
-            loss = module(batches(picks), labels[picks], picks, epoch, bf16)
-            total += loss.detach()  # read once an epoch, as each reading waits for the device
-            loss.backward()
-            optimisers.step((epoch - 1 + step / steps) / epochs)
-        if not math.isfinite(mean := total.item() / steps):
-            raise CheckError(f"the loss turned {mean} in epoch {epoch}, so training stopped")
-        return mean
+        values = (module(batches(picks), labels[picks], picks, epoch, bf16) for picks in own)
+        return descend(values, steps, optimisers, epoch, epochs)
 
     with Progress("epoch", epochs, done, long=True) as progress:
         for epoch in range(done + 1, epochs + 1):

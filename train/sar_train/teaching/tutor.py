@@ -1,7 +1,6 @@
 """Train a copy of a network on new chips, among enough old ones that it forgets nothing."""
 
 import copy
-import math
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -14,10 +13,10 @@ from sar_calib.fit.chip_set import ChipSet
 from sar_calib.fit.network import Network, Readout
 from sar_calib.fit.topics import Topic, with_mirror_images
 from sar_runtime.chips.hashes import HashFilter
-from sar_runtime.errors import CheckError
 from sar_runtime.progress import Progress
 from sar_train.augment.batches import Batches
 from sar_train.learning import LOSSES
+from sar_train.learning.loop import descend
 from sar_train.learning.objective import Objective
 from sar_train.learning.optimisers import Optimisers
 from sar_train.learning.workers import Worker
@@ -104,21 +103,19 @@ class Tutor:
         optimisers = Optimisers(objective, recipe, bf16)
         batches = Batches(chips, recipe, parent.spec, self.outliers, device)
         labels, losses = chips.labels.to(device), []
-        for epoch in range(epochs):
+
+        def value(picks: Tensor) -> Tensor:
+            loss.recall(batch := batches(picks))
+            total: Tensor = objective(batch, labels[picks], picks, _LATE, bf16)
+            return total
+
+        for epoch in range(1, epochs + 1):
             draws = (
                 pool.multinomial(_STEPS * size, replacement=True).view(_STEPS, size)
                 for pool, size in ((old, _OLD), (new, _NEW))
             )
-            total = torch.zeros((), device=device)
-            for step, picks in enumerate(torch.cat([*draws], 1).to(device)):
-                loss.recall(batch := batches(picks))
-                value = objective(batch, labels[picks], picks, _LATE, bf16)
-                total += value.detach()
-                value.backward()
-                optimisers.step((epoch + step / _STEPS) / epochs)
-            losses.append(total.item() / _STEPS)
-            if not math.isfinite(losses[-1]):
-                raise CheckError(f"the loss turned {losses[-1]}, so teaching stopped")
+            values = map(value, torch.cat([*draws], 1).to(device))
+            losses.append(descend(values, _STEPS, optimisers, epoch, epochs))
             self.progress.advance(note=f"loss {losses[-1]:.4f}")
         network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
         return network.eval(), losses
