@@ -1,7 +1,6 @@
 """Train a copy of a network on new chips, among enough old ones that it forgets nothing."""
 
 import copy
-import math
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -14,10 +13,10 @@ from sar_calib.fit.chip_set import ChipSet
 from sar_calib.fit.network import Network, Readout
 from sar_calib.fit.topics import Topic, with_mirror_images
 from sar_runtime.chips.hashes import HashFilter
-from sar_runtime.errors import CheckError
 from sar_runtime.progress import Progress
 from sar_train.augment.batches import Batches
 from sar_train.learning import LOSSES
+from sar_train.learning.loop import descend
 from sar_train.learning.objective import Objective
 from sar_train.learning.optimisers import Optimisers
 from sar_train.learning.workers import Worker
@@ -56,13 +55,20 @@ class Tutor:
     def teach(self, new: ChipSet, epochs: int) -> tuple[Calibrator, list[float]]:
         """A network that knows `new` too, with all its chips, and each epoch's mean loss."""
         parent = self.parent
-        training = _joined(parent.training, new)
+        chips, as_old, as_new = self._pools(new)
+        count = len(parent.training) + len(new)
+        training = replace(  # a view, since the old chips may fill much of the memory
+            chips,
+            windows=chips.windows[:count],
+            labels=chips.labels[:count],
+            hashes=chips.hashes[:count],
+        )
         topics = tuple(
             Topic(name, tuple(compress(new.hashes, map(name.__eq__, new.names))), self.score)
             for name in dict.fromkeys(new.names)
         )
         torch.manual_seed(self.seed)
-        network, losses = self._train(training, len(new), epochs)
+        network, losses = self._train(chips, as_old, as_new, epochs)
         seen = HashFilter(parent.also_trained_on, self.outliers.hashes if self.outliers else ())
         taught = replace(
             parent,
@@ -74,10 +80,11 @@ class Tutor:
         )
         return taught, losses
 
-    def _train(self, training: ChipSet, count: int, epochs: int) -> tuple[Network, list[float]]:
-        """The last `count` chips are the new ones."""
+    def _train(
+        self, chips: ChipSet, old: Tensor, new: Tensor, epochs: int
+    ) -> tuple[Network, list[float]]:
+        """On what `_pools` gives."""
         parent, device, bf16 = self.parent, self.worker.device, self.worker.bf16
-        chips, old, new = self._pools(training, count)
         first = parent.reference.readout
         more = parent.network.read(chips.chips[len(parent.training) :])
         features = torch.cat([first.feature, more.feature])
@@ -96,33 +103,33 @@ class Tutor:
         optimisers = Optimisers(objective, recipe, bf16)
         batches = Batches(chips, recipe, parent.spec, self.outliers, device)
         labels, losses = chips.labels.to(device), []
-        for epoch in range(epochs):
+
+        def value(picks: Tensor) -> Tensor:
+            loss.recall(batch := batches(picks))
+            total: Tensor = objective(batch, labels[picks], picks, _LATE, bf16)
+            return total
+
+        for epoch in range(1, epochs + 1):
             draws = (
                 pool.multinomial(_STEPS * size, replacement=True).view(_STEPS, size)
                 for pool, size in ((old, _OLD), (new, _NEW))
             )
-            total = torch.zeros((), device=device)
-            for step, picks in enumerate(torch.cat([*draws], 1).to(device)):
-                loss.recall(batch := batches(picks))
-                value = objective(batch, labels[picks], picks, _LATE, bf16)
-                total += value.detach()
-                value.backward()
-                optimisers.step((epoch + step / _STEPS) / epochs)
-            losses.append(total.item() / _STEPS)
-            if not math.isfinite(losses[-1]):
-                raise CheckError(f"the loss turned {losses[-1]}, so teaching stopped")
+            values = map(value, torch.cat([*draws], 1).to(device))
+            losses.append(descend(values, _STEPS, optimisers, epoch, epochs))
             self.progress.advance(note=f"loss {losses[-1]:.4f}")
         network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
         return network.eval(), losses
 
-    def _pools(self, training: ChipSet, count: int) -> tuple[ChipSet, Tensor, Tensor]:
-        """With the taught chips' mirror images, and each chip's weight as an old and a new one."""
+    def _pools(self, lesson: ChipSet) -> tuple[ChipSet, Tensor, Tensor]:
+        """Old chips, new ones and all taught ones' mirror images, with weights as old and new."""
+        first = self.parent.training
         earlier = {digest for topic in self.parent.topics for digest in topic.hashes}
-        new = torch.arange(len(training)) >= len(training) - count
-        taught = new | torch.tensor([digest in earlier for digest in training.hashes])
-        images = training.select(taught)
+        taught = torch.tensor([digest in earlier for digest in first.hashes])
+        images = _joined(first.select(taught), lesson)
         flipped = with_mirror_images(images.windows, self.parent.spec)[len(images) :]
-        chips = _joined(training, replace(images, windows=flipped))
+        chips = _joined(first, lesson, replace(images, windows=flipped))
+        new = torch.arange(len(first) + len(lesson)) >= len(first)
+        taught = new | pad(taught, (0, len(lesson)))
         new, taught = (torch.cat([mask, mask[taught]]) for mask in (new, taught))
 
         def weights(pool: Tensor) -> Tensor:
@@ -186,8 +193,9 @@ def _widened(
     return network
 
 
-def _joined(first: ChipSet, second: ChipSet) -> ChipSet:
-    """With the classes of `second`, which begin with those of `first`."""
-    windows = torch.cat([first.windows, second.windows])
-    labels = torch.cat([first.labels, second.labels])
-    return ChipSet(windows, first.margin, labels, second.classes, first.hashes + second.hashes)
+def _joined(*sets: ChipSet) -> ChipSet:
+    """With the classes of the last, which begin with those of the others."""
+    windows = torch.cat([each.windows for each in sets])
+    labels = torch.cat([each.labels for each in sets])
+    hashes = tuple(digest for each in sets for digest in each.hashes)
+    return ChipSet(windows, sets[0].margin, labels, sets[-1].classes, hashes)
