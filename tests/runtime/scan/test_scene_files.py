@@ -130,3 +130,17 @@ def test_damage_half_way_keeps_what_was_found_before(scan, scene, tmp_path):
         file.seek(offset)
         file.write(bytes(40))
     assert [target.decision for target in scan(path)] == ["known", "invalid"]
+
+
+def test_a_sparse_tiff_lacks_blocks_of_zeros(scan, scene, tmp_path):
+    pixels = scene(shape=(400, 480))
+    pixels[:, 400:] = 0
+    tiles = (
+        None if left == 400 else pixels[top : top + 80, left : left + 80]
+        for top in range(0, 400, 80)
+        for left in range(0, 480, 80)
+    )
+    tifffile.imwrite(tmp_path / "a.tif", tiles, shape=pixels.shape, dtype="u2", tile=(80, 80))
+    summaries = []
+    targets = scan(tmp_path / "a.tif", on_scene=summaries.append)
+    assert (answers(targets), summaries[0].pixels) == (answers(scan(pixels)), 400 * 400)

@@ -65,8 +65,10 @@ def test_the_finder_leaves_the_classifier_as_it_is(small, clutter, tmp_path):
 
 
 def test_a_short_run_has_a_short_finder():
-    steps = [Settings(epochs=n).steps_for_finder(RECIPES["default"]) for n in (18, 180, 900, None)]
-    assert steps == [steps[1] // 10, *[steps[1]] * 3]
+    recipe = RECIPES["default"]
+    epochs = recipe.epochs // 2, recipe.epochs, 5 * recipe.epochs, None
+    steps = [Settings(epochs=n).steps_for_finder(recipe) for n in epochs]
+    assert steps == [steps[1] // 2, *[steps[1]] * 3]
 
 
 @pytest.mark.parametrize("fault", [RuntimeError, KeyboardInterrupt])

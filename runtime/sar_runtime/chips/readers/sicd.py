@@ -80,7 +80,7 @@ def _open(file: BinaryIO) -> tuple[Windows, int]:
             top += count
         pixels = parts[0] if len(parts) == 1 else np.concatenate(parts)
         if dtype.names == ("real", "imag"):
-            pixels = pixels.view(dtype["real"]).astype(np.float32).view(np.complex64)
+            pixels = pixels.view(pixels.dtype[0]).astype(np.float32).view(np.complex64)
         elif dtype.names:
             pixels = table[pixels["amp"]]
         # The standard has range grow with the row.
