@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from sar_runtime.writing.outputs import Output
 
 _log = logging.getLogger(__name__)
+_AHEAD_BYTES, _AHEAD_PARTS = 12 << 20, 5
+"""The most that is read ahead for each worker."""
 _Outcome = Future[Found] | InvalidChipError | None
 """Of a part of a scene. Or what spoilt the scene, or None at its end."""
 
@@ -121,7 +123,8 @@ class Scanner:
         try:
             for run, part in self._parts(loaded):
                 waiting.append((run, pool.submit(part) if callable(part) else part))
-                while waiting and (len(waiting) > 2 * self._workers + 1 or _done(waiting[0][1])):
+                most = self._most_waiting(run)
+                while waiting and (len(waiting) > most or _done(waiting[0][1])):
                     current, outcome = waiting.popleft()
                     yield from self._take(current, outcome)
             while waiting:
@@ -137,6 +140,12 @@ class Scanner:
         if self._unmet:
             more = f" and {len(self._unmet) - 1:,} more" * (len(self._unmet) > 1)
             _log.warning(f"points name a scene that was not scanned: {min(self._unmet)}{more}")
+
+    def _most_waiting(self, run: _Run) -> int:
+        """Enough parts to keep the workers busy while more rows are decoded, if they are small."""
+        size = run.search.part_bytes if run.search else 0
+        each = min(_AHEAD_BYTES // size, _AHEAD_PARTS) if size else 2
+        return max(each, 1) * self._workers
 
     def _parts(
         self, loaded: Iterable[NamedWindows]

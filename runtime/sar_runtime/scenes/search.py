@@ -58,6 +58,8 @@ class Search:
         self._mask = mask and mask.over(image.shape, self._placement)
         self.picture: Picture | None = None
         """It is shown what is read."""
+        self.part_bytes = 0
+        """Of the pixels in the largest of `tiles`."""
 
     def tiles(self, threshold: float) -> tuple[int, Iterator[Part]]:
         """How many parts there are, and each part."""
@@ -66,6 +68,8 @@ class Search:
         tiles = grid.tiles(slack(finder), (scene.cut[0] // 2 + 1, scene.cut[1] // 2 + 1))
         if mask and not self.picture:
             tiles = [tile for tile in tiles if not mask.covers_window(*grid.seen(tile))]
+        areas = (math.prod(span.stop - span.start for span in tile.window) for tile in tiles)
+        self.part_bytes = max(areas, default=0) * scene.pixel_bytes
         read = read_tiles(self._image, tiles, scene.pixel_bytes)
         return len(tiles), (partial(self._tile, grid, threshold, *each) for each in read)
 

@@ -16,7 +16,7 @@ from sar_runtime.scenes.sampling import coarsely, copied
 Points = NDArray[np.float64]
 """N×2 rows and columns, where pixel i covers i to i + 1."""
 Window = tuple[slice, slice]
-_WIDEST = 1536
+_WIDEST = 1280
 """Scene pixels across one tile. A tile of a finer scene is only partly filled, to save memory."""
 
 
