@@ -9,7 +9,7 @@ def alpha(logits: Tensor) -> Tensor:
 
 def uncertainty(logits: Tensor) -> Tensor:
     """K / S: 1 with no evidence, falling toward 0."""
-    return 1 / alpha(logits).mean(1)
+    return logits.new_full((), logits.shape[1]) / alpha(logits).sum(1)
 
 
 def confidence(logits: Tensor, evidential: bool) -> Tensor:

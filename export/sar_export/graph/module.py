@@ -40,5 +40,7 @@ class Graph(nn.Module):
         outputs |= review_outputs(self.scores["score"], trace, readout)  # type: ignore[arg-type]
         if self.blocks:
             outputs["block_norms"] = torch.stack(list(readout.norms.values()), 1)
-        summary = torch.stack([columns[name] for name in SUMMARY_COLUMNS if name in columns], 1)
+        # Stacking would trace to one more node for each column.
+        present = [columns[name] for name in SUMMARY_COLUMNS if name in columns]
+        summary = torch.cat(present).reshape(len(present), -1).T
         return {SUMMARY: summary, **outputs, ANSWER: torch.cat([summary, trace.logits], 1)}

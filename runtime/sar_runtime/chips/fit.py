@@ -19,6 +19,7 @@ from sar_runtime.chips.layout import (
     one_band,
 )
 from sar_runtime.chips.limits import check_image, scene_advice
+from sar_runtime.chips.no_data import may_have_border
 from sar_runtime.chips.options import ReadOptions, as_trained
 from sar_runtime.chips.readers import Raster
 from sar_runtime.chips.speckle import with_fine_speckle
@@ -204,8 +205,7 @@ def _plain_crop(band: Pixels, size: int) -> Floats | None:
     low, high = at(chip.argmin()), at(chip.argmax())
     if not (0 <= low < high and MIN_PEAK <= high <= MAX_PEAK):
         return None
-    # A zero border reaches a corner.
-    return chip if low or (at(0) and at(size - 1) and at(-size) and at(-1)) else None
+    return chip if low or not may_have_border(chip) else None
 
 
 def _plain_crops(bands: Pixels, size: int) -> Floats | None:

@@ -1,6 +1,7 @@
 """Pixels that hold no measurement, though the file does not say so."""
 
 import functools
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,17 @@ def zero_border(values: Pixels, *, chip: bool = True) -> NDArray[np.bool_]:
         if fill <= 0:
             border |= _border(values == fill, chip)
     return border
+
+
+def may_have_border(values: Pixels) -> bool:
+    """A quick look at H×W values that are not negative. If False, `zero_border` finds nothing."""
+    at, room = values.item, 0
+    for row, column in ((0, 0), (0, -1), (-1, 0), (-1, -1)):
+        if not at(row, column):
+            # A corner's fill lies within its runs along the two edges.
+            across, down = values[row, :: column or 1], values[:: row or 1, column]
+            room += math.prod(int(np.argmax(edge > 0)) or len(edge) for edge in (across, down))
+    return room >= _LEAST
 
 
 def _border(zero: NDArray[np.bool_], chip: bool) -> NDArray[np.bool_]:

@@ -10,6 +10,7 @@ from hypothesis.extra import numpy as arrays
 from PIL import Image
 
 from sar_runtime.chips import ReadOptions, fit_chip, load_array
+from sar_runtime.chips.no_data import may_have_border, zero_border
 from sar_runtime.cli.options import read_options
 from sar_runtime.description import ChipSpec
 from sar_runtime.errors import InvalidChipError, SarError
@@ -244,3 +245,13 @@ def test_a_command_gets_one_options_argument():
 def test_impossible_options_are_refused(options):
     with pytest.raises(SarError):
         ReadOptions(**options)
+
+
+def test_the_quick_look_misses_no_border():
+    generator, seen = np.random.default_rng(0), set()
+    for _ in range(2000):
+        values = (generator.random((24, 24)) > 0.05).astype(np.float32)
+        for view in (values, values[::-1], values[:, ::-1], values[::-1, ::-1]):
+            view[: generator.integers(4), : generator.integers(7)] = 0
+        seen.add((may_have_border(values), bool(zero_border(values).any())))
+    assert seen == {(False, False), (True, False), (True, True)}
