@@ -178,7 +178,10 @@ class _Search:
         for name in list(reading):
             plainer = [_without(reading, name)]
             if name == "range_direction":
-                plainer.append(reading | {name: round(reading[name] / 90) % 4 * 90.0})
+                axis = round(reading[name] / 90) * 90.0
+                plainer.append(square := reading | {name: axis % 360})
+                # So small a turn gains only by the speckle that resampling smooths.
+                reading = square if abs(reading[name] - axis) <= 5 else reading
             reading = next((each for each in plainer if not self._beats(reading, each)), reading)
         return reading if self._beats(reading, {}) else {}
 

@@ -139,7 +139,7 @@ def test_any_module_exports_from_python(demo, tmp_path):
     origin = Origin(demo / "chips/train", demo / "chips/test", "umse")
 
     def export(origin, spec):
-        blocks, options = ["blocks.5", "blocks.6"], ExportOptions(score="energy", finder_steps=2)
+        blocks, options = ["blocks.4", "blocks.5"], ExportOptions(score="energy", finder_steps=2)
         return export_module(module, blocks, spec, GainFree(), origin, tmp_path / "m.onnx", options)
 
     with pytest.raises(SarError, match="never saw"):
@@ -149,7 +149,7 @@ def test_any_module_exports_from_python(demo, tmp_path):
     with pytest.raises(CheckError, match="right on only"):
         export(origin, ChipSpec(32, "resize"))
     made = export(origin, ChipSpec(64)).description
-    assert list(made.norm_ratios) == ["blocks.5", "blocks.6"]
+    assert list(made.norm_ratios) == ["blocks.4", "blocks.5"]
     assert (made.score, len(made.threshold.scores)) == ("energy", 200)
     assert (made.finder.chips, made.finder.chip_side) == (200, 64)
 

@@ -157,4 +157,4 @@ def test_our_own_checkpoint_serves_as_pretrained_weights(demo, tmp_path):
         demo / "chips/test", tmp_path / "model.pt", settings, replace(RECIPES["default"], rate=0.0)
     )
     before = Checkpoint.load(demo / "model.pt").network.backbone
-    assert tuned.network.backbone.blocks[3][0].weight.equal(before.blocks[3][0].weight)
+    assert tuned.network.backbone.blocks[2][0].weight.equal(before.blocks[2][0].weight)

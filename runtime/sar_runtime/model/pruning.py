@@ -18,6 +18,8 @@ def pruned(content: bytes, outputs: Collection[str]) -> bytes:
     needed, kept = set(outputs), []
     # Nodes are stored with each one after those that it reads.
     parts = [part for graph in contents(model, GRAPH) for part in fields(graph)]
+    if needed - {texts(part, _NAME)[0] for number, part, _ in parts if number == _GRAPH_OUTPUT}:
+        return content  # whose session will name the output that it lacks
     for number, part, whole in reversed(parts):
         if number == _NODE:
             if needed.isdisjoint(texts(part, _OUTPUT)):

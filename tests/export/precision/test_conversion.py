@@ -11,6 +11,7 @@ import onnx  # noqa: E402
 from sar_export import precision  # noqa: E402
 from sar_export.exporting import ExportOptions, export  # noqa: E402
 from sar_export.precision import int8  # noqa: E402
+from sar_runtime import Recognizer  # noqa: E402
 from sar_runtime.errors import CheckError  # noqa: E402
 from sar_runtime.model.precision import BUDGETS  # noqa: E402
 from sar_train.checkpoint import Checkpoint  # noqa: E402
@@ -50,12 +51,12 @@ def test_int8_sets_the_candidates_from_its_own_logits(fp32, calibrator, fetch):
     assert model.description.class_sets.widest > 0
 
 
-def test_fp16_is_the_convolutions_and_nothing_else(fp32, converted):
+def test_fp16_is_the_trunk_and_nothing_else(fp32, converted):
     graph = graph_of(converted("fp16"))
     types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
     half = Counter(node.op_type for node in graph.node if types.get(node.output[0]) == HALF)
     count = sum(node.op_type == "Conv" for node in graph_of(fp32).node)
-    assert half - Counter(Cast=1) == Counter(Conv=count, Relu=count)
+    assert half - Counter(Cast=1) == Counter(Conv=count, Relu=count, AveragePool=2)
 
 
 def test_int8_is_what_tensorrt_takes_and_leaves_the_head_alone(fp32, converted):
@@ -89,8 +90,11 @@ def test_int8_rounding_keeps_the_sum_of_each_kernel():
 
 
 @each_precision
-def test_the_threshold_comes_from_the_converted_graph(fp32, converted, calibrator, fetch, kind):
-    scores = fetch(converted(kind), calibrator.held.chips)["score"]
+def test_the_threshold_comes_from_the_converted_graph(fp32, converted, calibrator, kind):
+    with Recognizer(converted(kind), "cpu") as recognizer:
+        scores = [
+            each.score for each in recognizer.predict_batch(calibrator.held.chips[:, 0].numpy())
+        ]
     threshold = converted(kind).description.threshold
     np.testing.assert_allclose(threshold.scores, np.sort(scores), atol=2e-5)
     assert not np.allclose(threshold.scores, fp32.description.threshold.scores, atol=2e-5, rtol=0)
