@@ -33,8 +33,17 @@ def overlapped(work: Callable[[_T], _R], batches: Iterable[_T], ahead: int) -> I
 
     running: deque[Future[_R]] = deque()
     graph = ThreadPoolExecutor(1, "graph")
+    faults: list[Exception] = []
+
+    def until_a_fault() -> Iterator[_T]:
+        """What was read before a fault still gets its results."""
+        try:
+            yield from batches
+        except Exception as error:
+            faults.append(error)
+
     try:
-        for count, batch in enumerate(batches):
+        for count, batch in enumerate(until_a_fault()):
             running.append(graph.submit(turn, batch))
             resting = len(running) >= ahead
             # A short job would not repay the opening of a second back end.
@@ -46,3 +55,5 @@ def overlapped(work: Callable[[_T], _R], batches: Iterable[_T], ahead: int) -> I
         yield from (each.result() for each in running)
     finally:
         graph.shutdown(cancel_futures=True)
+    if faults:
+        raise faults.pop()

@@ -25,7 +25,7 @@ from sar_runtime.chips import (
     load_chips,
 )
 from sar_runtime.description import ANSWER, SUMMARY, SUMMARY_COLUMNS
-from sar_runtime.errors import InvalidChipError, SarError
+from sar_runtime.errors import BackendError, InvalidChipError, SarError
 from sar_runtime.model.file import ModelFile
 from sar_runtime.model.fusion import fuse
 from sar_runtime.model.runnable import Runnable
@@ -313,7 +313,8 @@ class Recognizer:
     def _further(self, name: str, model: Callable[[], Runnable], threads: int) -> Backend:
         """Another back end of the same kind, opened on first use. `threads` is for `cpu`."""
         if name not in self._others:
-            main = self.backend
+            if (main := self.backend).closed:
+                raise BackendError(f"the {main.name} back end is closed")
             settings = self._settings | ({"threads": threads} if main.concurrent else {})
             self._others.setdefault(name, PortableBackend(model(), main.name, settings))
         return self._others[name].get()

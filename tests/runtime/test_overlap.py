@@ -37,3 +37,14 @@ def test_a_run_beside_reading_leaves_a_core_and_answers_alike(model, monkeypatch
         (other,) = (each.get() for each in judge._others.values())
         assert "2 threads" in other.device
     assert other.closed
+
+
+def test_what_was_read_before_a_fault_is_answered():
+    def batches():
+        yield from range(20)
+        raise OSError("the source broke")
+
+    answered = []
+    with pytest.raises(OSError, match="the source broke"):
+        answered.extend(overlapped(lambda n: n, batches(), 50))
+    assert answered == list(range(20))

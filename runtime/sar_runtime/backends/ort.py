@@ -20,8 +20,8 @@ from sar_runtime.model.runnable import Runnable
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
 VERSION = f"onnxruntime {onnxruntime.__version__}"
 _FATAL = 4
-_GRAPHS = 4
-"""The most that `cpu` keeps open beside the usual one."""
+_PRUNED = 3
+"""The most graphs that `cpu` prunes beside the usual one. Further outputs come from the whole."""
 
 
 def cuda_defaults(model: Runnable) -> dict[str, str]:
@@ -111,18 +111,22 @@ class Cpu(_Session):
         settings.only_options()
         options = session_options(settings, _saturates(model) if exact is None else exact)
 
-        def open_for(outputs: frozenset[str]) -> Any:
-            return open_session(pruned(model.content, outputs), options, CPU, {CPU: {}})
-
-        self._usual, self._others = frozenset(model.probed), functools.lru_cache(_GRAPHS)(open_for)
-        super().__init__(model, open_for(self._usual), f"CPU, {settings.threads_text}, {VERSION}")
+        self._open = functools.partial(open_session, options=options, provider=CPU, chain={CPU: {}})
+        self._content, self._usual = model.content, frozenset(model.probed)
+        self._others: dict[frozenset[str] | None, Any] = {}
+        session = self._open(pruned(model.content, self._usual))
+        super().__init__(model, session, f"CPU, {settings.threads_text}, {VERSION}")
 
     def _session_for(self, outputs: Sequence[str]) -> Any:
         if self._usual.issuperset(outputs):
             return self._session
         with self._lock:
             self._require_open()
-            return self._others(frozenset(outputs))
+            wanted, others = frozenset(outputs), self._others
+            key = wanted if wanted in others or len(others) < _PRUNED else None
+            if key not in others:
+                others[key] = self._open(pruned(self._content, key) if key else self._content)
+            return others[key]
 
     def _release(self) -> None:
         del self._session, self._others

@@ -182,3 +182,15 @@ def test_a_chunked_stack_is_unpacked_once(path):
     assert file.taken > path.stat().st_size / 2
     assert np.array_equal(chips.data, 2 * stack)
     assert np.array_equal(chips.mask, stack == -1)
+
+
+def test_a_damaged_chunk_spares_the_chips_before_it(path):
+    from sar_runtime.chips.load import read_rasters
+
+    stack = np.random.default_rng(0).integers(1, 99, (30, 16, 16)).astype("f4")
+    with h5py.File(path, "w") as root:
+        dataset = root.create_dataset("x", data=stack, chunks=(1, 16, 16), compression="gzip")
+        dataset.id.write_direct_chunk((20, 0, 0), b"no deflate stream")
+    *good, (_, fault) = read_rasters(path, ReadOptions())
+    assert np.array_equal([raster.pixels for _, raster in good], stack[:20])
+    assert "damaged" in str(fault)

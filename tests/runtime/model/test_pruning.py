@@ -39,3 +39,13 @@ def test_cpu_gives_the_same_answer_beside_other_outputs(model):
     assert len(maps) == 3
     with pytest.raises(BackendError, match="closed"):
         backend.run(chips, ["feature_map"])
+
+
+def test_many_sets_of_outputs_open_few_graphs(model):
+    file = ModelFile.open(model)
+    chips = np.random.default_rng(0).random((1, *file.shape), np.float32)
+    with open_backend(file, "cpu") as backend:
+        together = backend.run(chips, file.outputs)
+        for name, expected in zip(file.outputs, together, strict=True):
+            np.testing.assert_allclose(backend.run(chips, [name])[0], expected, atol=1e-5)
+        assert len(backend._others) == 4 < len(file.outputs)

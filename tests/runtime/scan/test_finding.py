@@ -218,3 +218,9 @@ def test_a_small_scene_is_no_chip(tiny, scene):
         assert recognizer.predict(scene(shape=(512, 512))).error is None
     with Recognizer(tiny, max_side=600) as recognizer:
         assert recognizer.predict(scene(shape=shape)).error is None
+
+
+def test_a_closed_recognizer_opens_no_finder(scanning):
+    (recognizer := Recognizer(scanning)).close()
+    with pytest.raises(SarError, match="is closed"):
+        _ = recognizer.finder

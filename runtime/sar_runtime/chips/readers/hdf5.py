@@ -70,8 +70,12 @@ def _parts(dataset: Any) -> Iterator[Pixels]:
         1, min(depth * max(1, _LEAST_SLAB // (depth * chip_bytes)), _MOST_SLAB // chip_bytes)
     )
     for start in range(0, len(dataset), step):
+        try:
+            slab = dataset[start : start + step]
+        except OSError:  # The chips before the damage are still good.
+            slab = map(dataset.__getitem__, range(start, min(start + step, len(dataset))))
         # A view would keep its whole slab alive.
-        yield from (_values(chip.copy(), *conventions) for chip in dataset[start : start + step])
+        yield from (_values(chip.copy(), *conventions) for chip in slab)
 
 
 def _conventions(dataset: Any) -> list[Any]:
