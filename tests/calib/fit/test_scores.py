@@ -108,24 +108,14 @@ def test_feature_norm_is_the_mean_of_rectified_channel_norms():
     assert feature_norm(z).tolist() == [(5 + 1) / 2]
 
 
-def test_each_part_moves_the_combined_score(score, head, reference):
-    new = readout_of(head, reference.readout.feature[:50])
-    whole = score("combined", True, new)
+def test_each_part_moves_the_combined_score(score, new):
+    whole = score("combined", True)
     weaker = Readout(new.logits, new.feature, {"early": new.norms["early"] / 16})
     torch.testing.assert_close(score("combined", True, weaker), whole - float(np.log(2)))
     surer = Readout(new.logits + 9, new.feature, new.norms)
     assert (score("combined", True, surer) > whole).all()
     stranger = Readout(new.logits, torch.eye(16)[:1].expand(50, -1), new.norms)
     assert (score("combined", True, stranger) < whole).all()
-
-
-def test_the_combined_score_ignores_what_all_features_share(score, head, reference, new):
-    raised = readout_of(head, reference.readout.feature + 5)
-    parts = ModelParts(head, "early", True)
-    kind = SCORES["combined"]
-    other = kind(parts, kind.fit(parts, Reference(raised, reference.labels)))
-    got = other(Readout(new.logits, new.feature + 5, new.norms))
-    torch.testing.assert_close(got, score("combined", True), atol=1e-3, rtol=0)
 
 
 def test_prototypes_are_bounded(head):

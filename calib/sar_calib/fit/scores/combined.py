@@ -2,25 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear, normalize
+from torch.nn.functional import normalize
 
 from sar_calib.fit import POWER, dirichlet
 from sar_calib.fit.network import Readout
 from sar_calib.fit.scores.base import ModelParts, Reference, Score, Taught
-from sar_calib.fit.scores.distance import whitening
 
 PROTOTYPES = 512
 _ONE = 1.0001
 """The excess keeps the logarithm finite, and clear of rounding, on a prototype itself."""
 _SLACK = 0.5
 """2 dB. A calibrated chip loses 1 for every 2 dB that it lies further beyond the training chips."""
-_SHRINK = 3.0
-"""Features are partly whitened, since the few directions that part the classes would hide all the
-rest. With less shrinkage the distance also tells where in the chip a target lies."""
 _CHIPS_EACH = 3
 """The fewest chips for each prototype, on average."""
 _TAUGHT_PROTOTYPES = 64
@@ -38,13 +33,8 @@ class Combined(Score):
     A taught class has its own prototypes. Its chips are sparse, so distances to them are scaled.
     """
 
-    derived = (
-        f"up to {PROTOTYPES} prototypes: mean features of groups of similar training chips, "
-        "with the features' mean and covariance"
-    )
+    derived = f"up to {PROTOTYPES} prototypes: mean features of groups of similar training chips"
     takes_offsets = True
-    whiten: Tensor
-    shift: Tensor
     prototypes: Tensor
     darkest: Tensor
     brightest: Tensor
@@ -56,21 +46,13 @@ class Combined(Score):
         first = torch.ones(len(reference.labels), dtype=torch.bool)
         for taught in reference.taught:
             first[taught.rows] = False
-        features, labels = reference.readout.feature[first], reference.labels[first]
-        whiten = whitening(features - features.mean(0), _SHRINK).T
-        evened = {"whiten": whiten, "shift": -whiten @ features.mean(0)}
-
-        def directions(raw: Tensor) -> Tensor:
-            return normalize(linear(raw, *evened.values()))
-
-        features = directions(features)
-        topics = [replace(each, features=directions(each.features)) for each in reference.taught]
+        features, labels = normalize(reference.readout.feature[first]), reference.labels[first]
         by_class = [features[labels == k] for k in labels.unique()]
         # A target's look turns with its aspect, so a rare class needs as many as a common one.
         share = PROTOTYPES // len(by_class)
         counts = [max(1, min(share, len(own) // _CHIPS_EACH)) for own in by_class]
         prototypes = torch.cat(list(map(_cluster, by_class, counts)))
-        state = _with_taught(prototypes, topics) | evened | {"power": torch.tensor(POWER)}
+        state = _with_taught(prototypes, reference.taught) | {"power": torch.tensor(POWER)}
         if (level := reference.readout.level) is not None:
             state |= {"darkest": level.min() - _SLACK, "brightest": level.max() + _SLACK}
         return state
@@ -90,11 +72,8 @@ class Combined(Score):
         return distance * (2 * beyond.clamp(0, 10)).exp()
 
     def _nearest(self, readout: Readout) -> Tensor:
-        feature = readout.feature
-        if hasattr(self, "whiten"):  # format 1 has none
-            feature = linear(feature, self.whiten, self.shift)
-        length: Tensor = torch.linalg.vector_norm(feature, dim=1)
-        products: Tensor = feature @ self.prototypes
+        length: Tensor = torch.linalg.vector_norm(readout.feature, dim=1)
+        products: Tensor = readout.feature @ self.prototypes
         if hasattr(self, "scales"):
             return ((_ONE - products / (length[:, None] + 1e-12)) * self.scales).amin(1)
         cosine: Tensor = products.amax(1) / (length + 1e-12)
@@ -111,7 +90,7 @@ def _with_taught(prototypes: Tensor, taught: Sequence[Taught]) -> dict[str, Tens
         return {"prototypes": prototypes.T}
     parts, scales = [prototypes], [torch.ones(len(prototypes))]
     for each in taught:
-        own = each.features
+        own = normalize(each.features)
         parts.append(_cluster(own, _TAUGHT_PROTOTYPES) if len(own) > _TAUGHT_PROTOTYPES else own)
         scales.append(torch.full((len(parts[-1]),), math.exp(-each.offset)))
     return {"prototypes": torch.cat(parts).T, "scales": torch.cat(scales)}
