@@ -145,7 +145,9 @@ class Recognizer:
 
     def predict_files(self, paths: Files, skipped: Skipped | None = None) -> Iterator[Result]:
         """Judge every chip in these files and folders, in order, a batch at a time."""
-        return chain.from_iterable(self.predict_loaded(self.load(paths, skipped)))
+        # Any other iterable may be a live source, whose results must not wait for later chips.
+        ahead = _AHEAD if isinstance(paths, os.PathLike | Sequence) else 0
+        return chain.from_iterable(self.pipeline(self.judge, self.load(paths, skipped), ahead))
 
     def scan(
         self,
@@ -207,14 +209,16 @@ class Recognizer:
         """Judge named, fitted chips in batches."""
         return self.pipeline(self.judge, loaded)
 
-    def pipeline(self, work: Callable[[list[_T]], _R], items: Iterable[_T]) -> Iterator[_R]:
-        """`work` on each batch of the items. The next batches are read meanwhile."""
+    def pipeline(
+        self, work: Callable[[list[_T]], _R], items: Iterable[_T], ahead: int = _AHEAD
+    ) -> Iterator[_R]:
+        """`work` on each batch of the items, with `ahead` items or two batches read meanwhile."""
         batches = self.batches(items)
         first = next(batches, [])
         if len(first) < self.batch or self.batch == 1:
             yield from map(work, chain([first] if first else [], batches))
         else:
-            yield from overlapped(work, chain([first], batches), max(2, _AHEAD // self.batch))
+            yield from overlapped(work, chain([first], batches), max(2, ahead // self.batch))
 
     def batches(self, items: Iterable[_T]) -> Iterator[list[_T]]:
         rest = iter(items)
